@@ -10,7 +10,7 @@ CREATE TABLE outbox.backfills (
   -- NULL until the first step, which runs after that transaction has committed.
   awaited text[],
   done_through bigint NOT NULL,
-  -- NULL until the awaited transactions have ended.
+  -- NULL until the transactions that were awaited first have ended.
   last_position bigint
 );
 
@@ -162,14 +162,23 @@ BEGIN
   END IF;
   SELECT * INTO backfill FROM outbox.backfills WHERE subscription_id = subscription.id;
 
-  IF backfill.last_position IS NULL THEN
-    IF backfill.awaited IS NULL THEN
-      UPDATE outbox.backfills SET awaited = outbox.transactions_unaware_of(subscribed_in)
-      WHERE subscription_id = subscription.id RETURNING * INTO backfill;
+  IF backfill.awaited IS NULL THEN
+    UPDATE outbox.backfills SET awaited = outbox.transactions_unaware_of(subscribed_in)
+    WHERE subscription_id = subscription.id RETURNING * INTO backfill;
+  END IF;
+  IF outbox.any_still_open(backfill.awaited) THEN RETURN 'waiting'; END IF;
+  IF backfill.last_position IS NULL OR backfill.awaited <> '{}' THEN
+    backfill.awaited := '{}';
+    IF backfill.last_position IS NULL THEN
+      backfill.last_position := outbox.last_position();
+      -- With CDC, a transaction that committed between two steps would get rows for its later events alone.
+      IF pg_sequence_last_value('outbox.streamed_after') IS NOT NULL THEN
+        backfill.awaited := ARRAY(SELECT holder FROM outbox.position_holders);
+      END IF;
     END IF;
-    IF outbox.any_still_open(backfill.awaited) THEN RETURN 'waiting'; END IF;
+    UPDATE outbox.backfills SET last_position = backfill.last_position, awaited = backfill.awaited
+    WHERE subscription_id = subscription.id;
     -- Copying waits for the next step: above READ COMMITTED, this one does not see what they have just committed.
-    UPDATE outbox.backfills SET last_position = outbox.last_position() WHERE subscription_id = subscription.id;
     RETURN 'backfilling';
   END IF;
 

@@ -9,17 +9,28 @@
 CREATE FUNCTION outbox.slot_name() RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT 'outbox_' || oid FROM pg_database WHERE datname = current_database());
 
+-- Aurora refuses pg_current_wal_lsn() unless logical replication is on, so it is called only for a slot that exists.
 CREATE VIEW outbox.slot AS
 SELECT active_pid, wal_status, confirmed_flush_lsn,
   greatest(pg_current_wal_lsn() - confirmed_flush_lsn, 0) AS lag_bytes,
   greatest(pg_current_wal_lsn() - restart_lsn, 0) AS retained_bytes
 FROM pg_replication_slots WHERE slot_name = outbox.slot_name();
 
--- By name within one snapshot, since sealing a partition replaces the table and its publication together.
+-- Changes with any change to the publication, even one that is undone: events written meanwhile never reach the slot.
+-- The table is found by name within one snapshot, since sealing a partition replaces it.
+CREATE VIEW outbox.publication AS
+SELECT concat_ws(' ', p.oid, p.xmin, r.oid) AS version, obj_description(p.oid, 'pg_publication') AS trusted_version
+FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
+WHERE p.pubname = 'outbox_events' AND c.relname = 'events' AND c.relnamespace = to_regnamespace('outbox');
+
 CREATE FUNCTION outbox.events_are_published() RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (
-  SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
-  WHERE p.pubname = 'outbox_events' AND p.pubinsert AND c.relname = 'events' AND c.relnamespace = to_regnamespace('outbox'));
+RETURN EXISTS (SELECT FROM outbox.publication WHERE version = trusted_version);
+
+-- A comment, because sealing calls this while it locks outbox.events, and must not then wait for the row in outbox.cdc.
+CREATE FUNCTION outbox.trust_publication() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('COMMENT ON PUBLICATION outbox_events IS %L', (SELECT version FROM outbox.publication));
+END $$;
 
 CREATE FUNCTION outbox.publish_events() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -28,6 +39,7 @@ BEGIN
   IF NOT FOUND OR outbox.events_are_published() THEN RETURN; END IF;
   DROP PUBLICATION IF EXISTS outbox_events;
   CREATE PUBLICATION outbox_events FOR TABLE ONLY outbox.events WITH (publish = 'insert', publish_via_partition_root = true);
+  PERFORM outbox.trust_publication();
 END $$;
 
 -- Why the slot can no longer be relied on for every event, or NULL.
@@ -48,7 +60,7 @@ BEGIN
     WHEN slot.wal_status IS NULL THEN 'The replication slot is gone.'
     WHEN slot.confirmed_flush_lsn > later.confirmed_lsn THEN 'The replication slot was moved on, or made anew, by something else.'
     WHEN slot.retained_bytes > later.wal_cap_bytes THEN 'The replication slot kept more WAL than its cap.'
-    WHEN NOT outbox.events_are_published() THEN 'The publication outbox_events no longer covers outbox.events.'
+    WHEN NOT outbox.events_are_published() THEN 'The publication outbox_events was changed or dropped.'
   END;
 END $$;
 
@@ -156,6 +168,6 @@ CREATE TRIGGER cover_streamed_events BEFORE INSERT OR UPDATE OF subscribed_in ON
 FOR EACH ROW EXECUTE FUNCTION outbox.cover_streamed_events();
 
 INSERT INTO outbox.privileges VALUES
-  ('relay', 'SELECT ON outbox.slot'),
+  ('relay', 'SELECT ON outbox.slot, outbox.publication'),
   ('relay', 'EXECUTE ON FUNCTION outbox.slot_name, outbox.events_are_published, outbox.publish_events, outbox.slot_problem, outbox.free_slot, outbox.drop_slot_as_owner, outbox.any_still_open'),
   ('relay', 'EXECUTE ON FUNCTION outbox.drop_unused_slot, outbox.start_streaming, outbox.stop_streaming, outbox.follow_cdc_state, outbox.retention_lock');

@@ -45,7 +45,12 @@ BEGIN
   END IF;
 
   mark := json_build_object('position', outbox.last_position(), 'snapshot', pg_current_snapshot()::text);
-  PERFORM pg_logical_emit_message(true, new_mark, ''::text);
+  BEGIN
+    PERFORM pg_logical_emit_message(true, new_mark, ''::text);
+  EXCEPTION WHEN insufficient_privilege OR feature_not_supported THEN
+    PERFORM outbox.stop_streaming('The relay could not write to the stream: ' || SQLERRM);
+    RETURN NULL;
+  END;
   RETURN json_build_object(
     'mark', mark,
     'generation', outbox.first_generation(),

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { disableCdc, guardSlot, wantCdc } from '../../lib/operations/cdc/mode.js';
 import { slotIsLost } from '../../lib/operations/cdc/signals.js';
 import { runRetention, setRetention } from '../../lib/operations/retention.js';
+import { insert } from '../producer/shop.js';
 import { arrived, aws, untilArrived } from '../support/aws.js';
 import { openClient } from '../support/postgres.js';
 import { eventually, inOrder, insertEvent, versionsByAggregate } from '../support/relay.js';
@@ -47,6 +48,44 @@ test('switches with no relay running keep each aggregate in order', async () => 
   await o.drain();
   expect(versionsByAggregate(queue)).toEqual(inOrder(3, 8));
   expect(queue.arrivals.count).toBe(24);
+});
+
+test('a transaction that spans the switch keeps its order, although the event between two is filtered out', async () => {
+  const o = await cdcOutbox();
+  const queue = await o.subscribeQueue('orders', { eventTypes: ['Changed'] });
+  const spanning = await openClient(o.url);
+  await wantCdc(o.db);
+  for (const step of ['publish_events()', 'start_streaming(5000)']) await o.db.query(`SELECT outbox.${step}`);
+  await spanning.query('BEGIN');
+  await insertEvent(spanning, 'a1');
+  o.startRelay();
+  await o.untilConfirmed();
+  await insert(spanning, { aggregate_id: 'a1', event_type: 'Unwanted' });
+  await insertEvent(spanning, 'a1');
+  await spanning.query('COMMIT');
+  await untilArrived(queue, 2);
+  expect(versionsByAggregate(queue)).toEqual({ a1: [1, 3] });
+});
+
+test('a new subscription copies none of a transaction that commits between two steps, or all of it', async () => {
+  const o = await cdcOutbox();
+  await o.enable();
+  const [older, bulk] = [await openClient(o.url), await openClient(o.url)];
+  await older.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+  const queue = await o.subscribeQueue();
+  await insertEvent(o.db, 'b');
+  await bulk.query('BEGIN');
+  await insertEvent(bulk, 'a1');
+  // More positions than one step copies.
+  await bulk.query(`SELECT setval('outbox.positions', outbox.last_position() + 30000)`);
+  await insertEvent(bulk, 'a1');
+  await older.query('COMMIT');
+  const step = async () => (await o.rows(`SELECT outbox.advance_subscription('orders') AS state`))[0].state;
+  for (const _ of [1, 2]) await step();
+  await bulk.query('COMMIT');
+  await eventually(step).toBe('active');
+  await o.drain();
+  expect(versionsByAggregate(queue)).toEqual({ a1: [1, 2], b: [1] });
 });
 
 test('disabling waits for an open transaction that has written an event, and delivery goes on meanwhile', async () => {
@@ -98,22 +137,44 @@ test('a slot that is gone is noticed and recovered from, with events that retent
   await eventually(() => runRetention(o.db).then(() => o.rows('SELECT FROM outbox.events'))).toEqual([]);
 });
 
+const PUBLICATION = 'ALTER PUBLICATION outbox_events';
+const REMAKE_SLOT = `SELECT pg_drop_replication_slot(outbox.slot_name());
+  SELECT pg_create_logical_replication_slot(outbox.slot_name(), 'pgoutput')`;
+
 test.each([
+  ['the slot is made anew', 'made anew', REMAKE_SLOT, ''],
+  ['the publication is dropped', 'publication', 'DROP PUBLICATION outbox_events', ''],
+  ['it gains a filter', 'publication', `${PUBLICATION} SET TABLE outbox.events WHERE (lane < 0)`, ''],
   [
-    'made anew',
-    `SELECT pg_drop_replication_slot(outbox.slot_name()); SELECT pg_create_logical_replication_slot(outbox.slot_name(), 'pgoutput')`,
+    'it drops the table for a while',
+    'publication',
+    `${PUBLICATION} DROP TABLE outbox.events`,
+    'ADD TABLE outbox.events',
   ],
-  ['no longer covers', 'DROP PUBLICATION outbox_events'],
-])('nothing is lost when the problem is "%s"', async (problem, damage) => {
+  ['it drops inserts for a while', 'publication', `${PUBLICATION} SET (publish = '')`, `SET (publish = 'insert')`],
+])('nothing is lost when %s', async (_, problem, damage, undoing) => {
   const o = await cdcOutbox();
   const queue = await o.subscribeQueue();
   await o.enable();
   await o.write(2, 1);
   for (const statement of damage.split(';')) await o.db.query(statement);
   await o.write(2, 1);
+  if (undoing) await o.db.query(`${PUBLICATION} ${undoing}`);
   await o.drain();
   expect(versionsByAggregate(queue)).toEqual(inOrder(2, 2));
   expect((await o.cdc()).problem).toContain(problem);
+});
+
+test('a relay that may not write to the stream polls, and says why', async () => {
+  const o = await cdcOutbox();
+  const queue = await o.subscribeQueue();
+  await superuser(`UPDATE pg_proc SET proacl = '{}' WHERE proname = 'pg_logical_emit_message'`, o.owner);
+  await o.enable();
+  await o.write(2, 2);
+  o.startRelay();
+  await untilArrived(queue, 4);
+  await eventually(async () => (await o.cdc()).problem).toContain('pg_logical_emit_message');
+  expect(versionsByAggregate(queue)).toEqual(inOrder(2, 2));
 });
 
 test("a slot that the server's cap invalidated is recovered from", async () => {

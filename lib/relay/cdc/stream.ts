@@ -32,7 +32,8 @@ export class Stream {
     wake: () => void,
   ) {
     this.confirmedLsn = lease.confirmedLsn;
-    this.intake = new Intake(works, lease.lastPolledPosition, wake);
+    const pollingIsOver = lease.throughPosition > lease.lastPolledPosition;
+    this.intake = new Intake(works, pollingIsOver ? 0 : lease.lastPolledPosition, wake);
     // The stream's last holder may have queued more since these lanes were read.
     for (const work of works.values()) work.expectMore();
     reader.start(lease, {

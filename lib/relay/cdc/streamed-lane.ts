@@ -13,7 +13,7 @@ export interface Unqueued {
 
 export interface LaneSurroundings {
   readonly rendering: Rendering;
-  /** Events up to this position may have been given delivery rows by their producers. */
+  /** Events up to this position may yet commit with delivery rows from their producers. */
   readonly lastPolledPosition: number;
   work(subscription: number): SubscriptionWork | undefined;
   maybeSetAside(subscription: number, aggregateKey: number): boolean;
@@ -89,7 +89,8 @@ export class StreamedLane {
     const { event } = delivery;
     if (!lane || lane.closing || lane.hasMore || !this.work?.hasRoom) return false;
     if (event.queueFor.includes(subscription) || around.maybeSetAside(subscription, event.aggregateKey)) return false;
-    if (event.previousPosition <= around.lastPolledPosition && !lane.hasRead(event.previousPosition)) return false;
+    // Any earlier event of the aggregate may have a row, even when the one just before has none.
+    if (!lane.hasRead(Math.min(event.previousPosition, around.lastPolledPosition))) return false;
 
     if (this.sending.size === 0) this.sendingIn = { lane, token: lane.token };
     this.sending.add(delivery);
