@@ -485,8 +485,16 @@ SELECT * FROM outbox.aggregates a WHERE NOT EXISTS (SELECT FROM outbox.events e 
 -- What readers join, so that one update switches them all.
 CREATE VIEW outbox.live_spaces AS SELECT subscription, copies ->> 'live' AS space FROM outbox.inbox_copies;
 
+-- Aurora refuses pg_current_wal_lsn() unless logical replication is on, so it is called only for a slot that exists.
 CREATE VIEW outbox.slot AS
 SELECT active_pid, wal_status, confirmed_flush_lsn,
   greatest(pg_current_wal_lsn() - confirmed_flush_lsn, 0) AS lag_bytes,
   greatest(pg_current_wal_lsn() - restart_lsn, 0) AS retained_bytes
 FROM pg_replication_slots WHERE slot_name = outbox.slot_name();
+
+-- Changes with any change to the publication, even one that is undone: events written meanwhile never reach the slot.
+-- The table is found by name within one snapshot, since sealing a partition replaces it.
+CREATE VIEW outbox.publication AS
+SELECT concat_ws(' ', p.oid, p.xmin, r.oid) AS version, obj_description(p.oid, 'pg_publication') AS trusted_version
+FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
+WHERE p.pubname = 'outbox_events' AND c.relname = 'events' AND c.relnamespace = to_regnamespace('outbox');

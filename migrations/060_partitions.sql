@@ -22,12 +22,13 @@ DECLARE
 BEGIN
   -- The INSERT below fires the statement triggers, which must not take it for the producer's own.
   PERFORM outbox.count_unstored(-unstored), set_config('outbox.stand_ins', '', true);
+  -- The content is copied too, so that it passes whatever checks a user has added.
   INSERT INTO outbox.events (
-    event_id, aggregate_type, aggregate_id, aggregate_version, event_type, payload,
+    event_id, aggregate_type, aggregate_id, aggregate_version, event_type, schema_version, payload, headers,
     position, aggregate_key, transaction_id, payload_bytes, lane)
   VALUES (
-    sealed.event_id, sealed.aggregate_type, sealed.aggregate_id, sealed.aggregate_version, sealed.event_type, 'null',
-    -sealed.position, 0, pg_current_xact_id(), 0, 0)
+    sealed.event_id, sealed.aggregate_type, sealed.aggregate_id, sealed.aggregate_version, sealed.event_type,
+    sealed.schema_version, sealed.payload, sealed.headers, -sealed.position, 0, pg_current_xact_id(), 0, 0)
   ON CONFLICT DO NOTHING;
   PERFORM set_config('outbox.unstored', unstored::text, true), set_config('outbox.stand_ins', 'placed', true);
 END $$;
@@ -45,6 +46,7 @@ END $$;
 CREATE FUNCTION outbox.lock_briefly(wanted regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   holders text[];
+  waited_ms integer := 0;
 BEGIN
   -- This mode holds up no reader or writer, and after a second it makes autovacuum give way.
   PERFORM set_config('lock_timeout', '2s', true);
@@ -56,9 +58,11 @@ BEGIN
         AND granted AND pid IS DISTINCT FROM pg_backend_pid() AND (holders IS NULL OR virtualtransaction = ANY (holders)));
     EXIT WHEN holders = '{}';
     PERFORM pg_sleep(0.01);
+    waited_ms := waited_ms + 10;
   END LOOP;
   IF holders <> '{}' THEN RAISE lock_not_available; END IF;
-  PERFORM set_config('lock_timeout', '200ms', true);
+  -- Those who hold it now will take about as long again. Giving up sooner would hold producers up for nothing.
+  PERFORM set_config('lock_timeout', (200 + waited_ms * 3 / 2)::text, true);
   EXECUTE format('LOCK %s IN ACCESS EXCLUSIVE MODE', wanted);
 END $$;
 

@@ -19,6 +19,11 @@ BEGIN
     UNION ALL SELECT t.tableoid, t.oid FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
     WHERE t.tgrelid = events AND NOT t.tgisinternal AND p.pronamespace <> 'outbox'::regnamespace
     UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE contype = 'f' AND events IN (conrelid, confrelid)
+    UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE conrelid = events AND NOT convalidated
+    -- Each would hold within one partition only.
+    UNION ALL SELECT c.tableoid, c.oid FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+    WHERE i.indrelid = events AND (i.indisunique OR i.indisexclusion)
+      AND c.relname NOT IN ('events_pkey', 'events_event_id_key', 'events_aggregate_type_aggregate_id_aggregate_version_key')
     UNION ALL SELECT tableoid, oid FROM pg_policy WHERE polrelid = events
     UNION ALL SELECT p.tableoid, p.oid FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
     WHERE r.prrelid = events AND p.pubname <> 'outbox_events') found;
@@ -44,6 +49,12 @@ BEGIN
       WHERE grantee <> events.relowner
     ), bound AS (SELECT * FROM outbox.bound_to_events())
     SELECT statement FROM (
+      SELECT 0, coalesce(
+        'ALTER TABLE outbox.events ADD CONSTRAINT ' || quote_ident(c.conname) || ' ' || pg_get_constraintdef(c.oid),
+        pg_get_indexdef(i.indexrelid))
+      FROM pg_index i LEFT JOIN pg_constraint c ON (c.conrelid, c.conindid) = (i.indrelid, i.indexrelid)
+      WHERE i.indrelid = events.oid
+      UNION ALL
       SELECT 1, format('ALTER TABLE outbox.events SET (%s)', option) FROM unnest(events.reloptions) AS option
       UNION ALL
       SELECT 1, format('GRANT %s %s ON outbox.events TO %s', privilege_type, columns, role)
@@ -53,7 +64,8 @@ BEGIN
       SELECT 1, format('ALTER TABLE %s NO INHERIT outbox.%I, INHERIT outbox.events', inhrelid::regclass, sealed)
       FROM pg_inherits WHERE inhparent = events.oid
       UNION ALL
-      SELECT 1, 'ALTER PUBLICATION outbox_events SET TABLE ONLY outbox.events' FROM pg_publication WHERE pubname = 'outbox_events'
+      SELECT 1, 'ALTER PUBLICATION outbox_events SET TABLE ONLY outbox.events; SELECT outbox.trust_publication()'
+      WHERE outbox.events_are_published()
       UNION ALL SELECT 1, pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = events.oid
       UNION ALL
       SELECT 2, format('CREATE OR REPLACE VIEW %s AS %s', ev_class::regclass, pg_get_viewdef(ev_class))
@@ -89,7 +101,8 @@ BEGIN
     EXECUTE statement;
   END LOOP;
   EXECUTE format(
-    'ALTER TABLE outbox.events RENAME TO %1$I; CREATE TABLE outbox.events (LIKE outbox.%1$I INCLUDING ALL)', sealed);
+    'ALTER TABLE outbox.events RENAME TO %1$I; CREATE TABLE outbox.events (LIKE outbox.%1$I INCLUDING ALL EXCLUDING INDEXES)',
+    sealed);
   FOREACH statement IN ARRAY hand_over LOOP EXECUTE statement; END LOOP;
   EXECUTE format('DROP TRIGGER record_event ON outbox.%1$I; ALTER TABLE outbox.%1$I INHERIT outbox.events', sealed);
 

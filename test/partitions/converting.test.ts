@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { checkPartitions } from '../../lib/operations/doctor/partitions.js';
 import { sealNow } from '../../lib/operations/partitions.js';
 import { cdcOutbox } from '../cdc/support.js';
 import { canDump, dump, restore } from '../operations/dumps.js';
@@ -6,7 +7,7 @@ import { insert } from '../producer/shop.js';
 import { untilArrived } from '../support/aws.js';
 import { argumentsFor, operatorOf, WAYS } from '../support/operator.js';
 import { openClient } from '../support/postgres.js';
-import { inOrder, insertEvent, outboxFor, versionsByAggregate } from '../support/relay.js';
+import { eventually, inOrder, insertEvent, outboxFor, versionsByAggregate } from '../support/relay.js';
 import { partitioned } from './support.js';
 
 test.each(WAYS)('with %s, the command converts in place, and the other commands see every partition', async (way) => {
@@ -14,7 +15,7 @@ test.each(WAYS)('with %s, the command converts in place, and the other commands 
   const { json, run, eventIds } = operatorOf(o.db, o.url, argumentsFor(way, o.url));
   await o.write(1, 2);
   const file = `SELECT DISTINCT pg_relation_filenode(tableoid) FROM outbox.events`;
-  await o.db.query(`CREATE INDEX ON outbox.events (created_at); GRANT SELECT (position) ON outbox.events TO PUBLIC;
+  await o.db.query(`CREATE INDEX by_time ON outbox.events (created_at); GRANT SELECT (position) ON outbox.events TO PUBLIC;
     ALTER TABLE outbox.events ADD CHECK (schema_version < 9)`);
   const shape = `SELECT ARRAY(SELECT unnest(reloptions) ORDER BY 1) AS options, relchecks,
       has_column_privilege('public', oid, 'position', 'SELECT') AS granted,
@@ -91,6 +92,44 @@ test('behind a long transaction, sealing never asks for the lock that would hold
   expect(await sealNow(o.db)).toBe('sealed');
 });
 
+test('where transactions are slow, sealing waits longer for its lock', async () => {
+  const o = await partitioned(await outboxFor());
+  await o.write(1, 1);
+  const [earlier, later] = [await openClient(o.url), await openClient(o.url)];
+  const hold = (client, from: number, seconds: number) =>
+    client.query(
+      `SELECT pg_sleep(${from}); LOCK ONLY outbox.events IN ROW EXCLUSIVE MODE; SELECT pg_sleep(${seconds})`,
+    );
+  await eventually(async () => {
+    const holding = [hold(earlier, 0, 0.35), hold(later, 0.25, 0.45)];
+    const [{ outcome }] = await o.rows('SELECT outbox.seal_partition(true) AS outcome FROM pg_sleep(0.05)');
+    await Promise.all(holding);
+    return outcome;
+  }).toBe('sealed');
+});
+
+test('doctor warns of an open partition that is long overdue', async () => {
+  const o = await partitioned(await outboxFor());
+  await o.write(1, 1);
+  await o.passDays(1);
+  expect(await checkPartitions(o.db)).toEqual([]);
+  await o.passDays(2);
+  expect(await checkPartitions(o.db)).toMatchObject([{ level: 'warning' }]);
+  await o.maintain();
+  expect(await checkPartitions(o.db)).toEqual([]);
+});
+
+test("a repeat of a sealed event passes a user's own checks", async () => {
+  const o = await partitioned(await outboxFor());
+  await o.db.query(
+    `ALTER TABLE outbox.events ADD CHECK (payload <> 'null' AND headers IS NOT NULL AND schema_version = 2)`,
+  );
+  const event = { aggregate_id: 'a1', event_id: 'once', headers: '{"tenant": "t"}', schema_version: 2 };
+  await insert(o.db, event);
+  await o.seal();
+  expect((await insert(o.db, event, 'ON CONFLICT DO NOTHING')).rowCount).toBe(0);
+});
+
 test("a user's own objects on the table are named and refused, and old events are still removed", async () => {
   const plain = await outboxFor();
   const { run } = operatorOf(plain.db, plain.url, ['--database-url', plain.url]);
@@ -100,15 +139,20 @@ test("a user's own objects on the table are named and refused, and old events ar
     CREATE TRIGGER mine AFTER INSERT ON outbox.events EXECUTE FUNCTION noop();
     CREATE POLICY own ON outbox.events USING (true);
     CREATE FUNCTION tally() RETURNS bigint BEGIN ATOMIC SELECT count(*) FROM outbox.events; END;
+    CREATE UNIQUE INDEX one_per_key ON outbox.events ((headers ->> 'key'));
+    ALTER TABLE outbox.events ADD CONSTRAINT unproven CHECK (schema_version < 9) NOT VALID;
     CREATE PUBLICATION warehouse FOR TABLE outbox.events`);
   const { code, stderr } = await run('partitions', 'enable');
   expect([code, stderr]).toEqual([
     1,
-    expect.stringMatching(/notes.*tally.*policy own.*warehouse.*view public.recent.*trigger mine/),
+    expect.stringMatching(
+      /notes.*unproven.*tally.*one_per_key.*policy own.*warehouse.*view public.recent.*trigger mine/,
+    ),
   ]);
 
   await plain.db.query(`DROP VIEW recent; DROP TABLE notes; DROP FUNCTION noop, tally CASCADE;
-    DROP POLICY own ON outbox.events; DROP PUBLICATION warehouse`);
+    DROP POLICY own ON outbox.events; DROP PUBLICATION warehouse;
+    DROP INDEX outbox.one_per_key; ALTER TABLE outbox.events VALIDATE CONSTRAINT unproven`);
   const o = await partitioned(plain);
   await o.db.query('CREATE VIEW later AS SELECT event_id FROM outbox.events');
   await o.write(1, 1);

@@ -2,6 +2,7 @@ import type { Database } from '../../database/database.js';
 import { describeError } from '../../errors.js';
 import { checkCdc } from './cdc.js';
 import type { Check, Finding } from './finding.js';
+import { checkPartitions } from './partitions.js';
 import { checkProgress } from './progress.js';
 import { checkQueues } from './queues.js';
 import { checkCopy, checkIdentities, checkPositions, checkRelayRows } from './restore.js';
@@ -18,6 +19,7 @@ const CHECKS: Record<string, Check> = {
   queues: checkQueues,
   progress: checkProgress,
   cdc: checkCdc,
+  partitions: checkPartitions,
   vacuum: checkVacuum,
 };
 
