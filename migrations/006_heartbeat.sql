@@ -112,7 +112,8 @@ BEGIN
   IF leaves THEN
     UPDATE outbox.relays SET
       leaving = true,
-      expires_at = CASE WHEN EXISTS (SELECT FROM outbox.leases WHERE owner = relay) THEN expires_at ELSE seen_at END
+      expires_at = CASE
+        WHEN relay IN (SELECT owner FROM outbox.leases UNION ALL SELECT owner FROM outbox.cdc) THEN expires_at ELSE seen_at END
     WHERE id = relay;
   END IF;
   DELETE FROM outbox.relays WHERE id IN (

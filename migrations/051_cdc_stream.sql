@@ -47,7 +47,7 @@ BEGIN
   mark := json_build_object('position', outbox.last_position(), 'snapshot', pg_current_snapshot()::text);
   BEGIN
     PERFORM pg_logical_emit_message(true, new_mark, ''::text);
-  EXCEPTION WHEN insufficient_privilege OR feature_not_supported THEN
+  EXCEPTION WHEN OTHERS THEN
     PERFORM outbox.stop_streaming('The relay could not write to the stream: ' || SQLERRM);
     RETURN NULL;
   END;

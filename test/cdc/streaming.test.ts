@@ -150,7 +150,7 @@ test('a scheduled relay hands the slot to its successor, and nothing is sent twi
   await o.enable();
   const load = o.keepWriting(4);
   let relay = o.startRelay({ kind: 'scheduled' });
-  for (let turn = 0; turn < 2; turn++) {
+  for (let turn = 0; turn < 4; turn++) {
     await o.untilConfirmed();
     const successor = o.startRelay({ kind: 'scheduled' });
     await relay.done;
@@ -161,6 +161,20 @@ test('a scheduled relay hands the slot to its successor, and nothing is sent twi
   await untilArrived(queue, 4 * rounds);
   expect(versionsByAggregate(queue)).toEqual(inOrder(4, rounds));
   expect(queue.arrivals.count).toBe(4 * rounds);
+});
+
+test('a leaving relay that has no lanes left keeps the stream until it has recorded what it sent', async () => {
+  const o = await cdcOutbox();
+  await o.enable();
+  const beat = (relay: string) => o.rows(`SELECT outbox.heartbeat($1, 'scheduled', 60, false, false, 0)`, [relay]);
+  const claims = (relay: string) => o.isTrue('outbox.claim_stream($1) IS NOT NULL', [relay]);
+  await beat('old');
+  expect(await claims('old')).toBe(true);
+  await beat('new');
+  await beat('old');
+  expect(await claims('new')).toBe(false);
+  await o.rows(`SELECT outbox.checkpoint_stream(token, NULL, '{}', NULL) FROM outbox.cdc`);
+  expect(await claims('new')).toBe(true);
 });
 
 test('a transaction larger than the relay may hold goes to the to-do list in portions', async () => {

@@ -168,7 +168,10 @@ test.each([
 test('a relay that may not write to the stream polls, and says why', async () => {
   const o = await cdcOutbox();
   const queue = await o.subscribeQueue();
-  await superuser(`UPDATE pg_proc SET proacl = '{}' WHERE proname = 'pg_logical_emit_message'`, o.owner);
+  const emitters = await o.rows(
+    `SELECT oid::regprocedure AS name FROM pg_proc WHERE proname = 'pg_logical_emit_message'`,
+  );
+  await superuser(`REVOKE ALL ON FUNCTION ${emitters.map(({ name }) => name)} FROM PUBLIC`, o.owner);
   await o.enable();
   await o.write(2, 2);
   o.startRelay();

@@ -7,7 +7,7 @@ import { Ledger, type Mark } from './ledger.js';
 import type { SlotReader } from './slot-reader.js';
 import { checkpointStream, queueStreamed, type StreamLease } from './statements.js';
 
-const LAST_MARK_PATIENCE_MS = 300;
+const LEAVING_PATIENCE_MS = 300;
 
 /** One relay's hold on the slot, from taking the stream's lease to losing or releasing it. */
 export class Stream {
@@ -17,9 +17,10 @@ export class Stream {
   failure: { readonly error: unknown } | undefined;
   hasReadCommit = false;
   private readonly ledger = new Ledger();
-  private readonly markRead = new AlarmClock();
+  private readonly commitRead = new AlarmClock();
   private confirmedLsn: string;
   private eventsRead = 0;
+  private inTransaction = false;
   private sentMark: (Mark & { name: string }) | undefined;
   private readMarkName: string | undefined;
   private recordedMark: Mark | undefined;
@@ -40,6 +41,7 @@ export class Stream {
       event: (event) => {
         const wasSettled = this.isSettled;
         this.eventsRead++;
+        this.inTransaction = true;
         if (wasSettled) wake();
         return event.position > lease.throughPosition ? this.intake.add(event, this.ledger.current) : undefined;
       },
@@ -48,9 +50,10 @@ export class Stream {
       },
       commit: (endLsn) => {
         this.hasReadCommit = true;
+        this.inTransaction = false;
         this.readMarkName = this.ledger.current.markName ?? this.readMarkName;
         this.ledger.commit(endLsn);
-        this.markRead.wake();
+        this.commitRead.wake();
       },
       broken: (error) => {
         this.failure ??= { error };
@@ -95,15 +98,14 @@ export class Stream {
   }
 
   /** Reads on to the last checkpoint's mark, for a moment, so that the backlog is counted exactly once this relay is gone. */
-  async reachMark(): Promise<void> {
-    const deadline = performance.now() + LAST_MARK_PATIENCE_MS;
-    while (this.readMarkName !== this.sentMark?.name && performance.now() < deadline) {
-      await this.markRead.sleep(deadline - performance.now());
-    }
+  reachMark(): Promise<void> {
+    return this.readUntil(() => this.readMarkName === this.sentMark?.name);
   }
 
   /** Leaves nothing in memory alone, so that the next relay repeats nothing. */
   async release(): Promise<boolean> {
+    // The next relay is given a half-read transaction again from its start.
+    await this.readUntil(() => !this.inTransaction);
     this.reader.stopListening();
     if ((await this.queue('all')) === null) return false;
     const finished = this.ledger.takeFinished();
@@ -114,6 +116,11 @@ export class Stream {
 
   close(): void {
     this.reader.close();
+  }
+
+  private async readUntil(reached: () => boolean): Promise<void> {
+    const deadline = performance.now() + LEAVING_PATIENCE_MS;
+    while (!reached() && performance.now() < deadline) await this.commitRead.sleep(deadline - performance.now());
   }
 
   private confirm(lsn = this.confirmedLsn): void {
