@@ -29,6 +29,12 @@ BEGIN
   RETURN NULL;
 END $$;
 
+-- Plain SQL, so that the trigger's plans inline it.
+CREATE FUNCTION outbox.recipients(aggregate_type text, event_type text) RETURNS SETOF outbox.subscriptions LANGUAGE sql STABLE AS $$
+  SELECT * FROM outbox.subscriptions s
+  WHERE s.id > 0 AND s.state <> 'removed' AND outbox.matches(s.aggregate_types, s.event_types, $1, $2)
+$$;
+
 -- Numbers an event and puts it on each matching subscription's to-do list.
 --
 -- A repeat is returned with nothing else touched. The table's unique indexes then raise their usual error, or let
@@ -113,19 +119,22 @@ BEGIN
     SELECT array_agg(s.id),
       array_agg(s.id) FILTER (WHERE s.paused OR s.state = 'starting' OR NEW.previous_position <= s.start_position)
     INTO NEW.streamed_to, NEW.queue_for
-    FROM outbox.subscriptions s
-    WHERE s.id > 0 AND s.state <> 'removed'
-      AND outbox.matches(s.aggregate_types, s.event_types, NEW.aggregate_type, NEW.event_type);
+    FROM outbox.recipients(NEW.aggregate_type, NEW.event_type) s;
     RETURN NEW;
   END IF;
   NEW.streamed_to := NULL;
   NEW.queue_for := NULL;
 
-  INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key)
-  SELECT s.id, NEW.lane, NEW.position, NEW.position, NEW.aggregate_key
-  FROM outbox.subscriptions s
-  WHERE s.id > 0 AND s.state <> 'removed'
-    AND outbox.matches(s.aggregate_types, s.event_types, NEW.aggregate_type, NEW.event_type);
+  IF current_setting('transaction_isolation') = 'serializable' THEN
+    -- The position may be taken. That is reported at the end of the statement, in words that name the cause.
+    INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key)
+    SELECT id, NEW.lane, NEW.position, NEW.position, NEW.aggregate_key
+    FROM outbox.recipients(NEW.aggregate_type, NEW.event_type) ON CONFLICT DO NOTHING;
+  ELSE
+    INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key)
+    SELECT id, NEW.lane, NEW.position, NEW.position, NEW.aggregate_key
+    FROM outbox.recipients(NEW.aggregate_type, NEW.event_type);
+  END IF;
 
   -- A transaction that has notified cannot be prepared. Where that is allowed, relays make do with polling.
   IF to_timestamp(pg_sequence_last_value('outbox.notify_until')) > clock_timestamp()

@@ -184,12 +184,18 @@ describe.each(LEVELS)('at %s', (level) => {
     await insert(await producer(), { aggregate_id: id });
     const position = Number((await shop.events(id))[0].position);
     const rewind = (to: number) => shop.rows(`SELECT setval('outbox.positions', $1, false)`, [to]);
+    const [{ inSameLane }] = await shop.rows(
+      `SELECT $1 || n AS "inSameLane" FROM generate_series(1, 999) n
+       WHERE hashtext('order' || $1 || n) & 15 = hashtext('order' || $1) & 15 LIMIT 1`,
+      [id],
+    );
     const before = await shop.footprint();
     try {
       for (const [next, write] of [
         [position - 1, (client) => insert(client, { aggregate_id: id })],
         [position, (client) => insert(client, { aggregate_id: `${id}new` }, 'ON CONFLICT DO NOTHING')],
         [position, (client) => enqueue(client, paid(`${id}new`))],
+        [position, (client) => enqueue(client, paid(inSameLane))],
       ] as const) {
         await rewind(next);
         await expect(write(await begin(level))).rejects.toThrow(/lags behind.*outbox doctor/);
