@@ -22,5 +22,6 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Most tests wait on PostgreSQL or a timer, so more workers than cores still pays.
     maxWorkers: 4,
+    execArgv: ['--max-semi-space-size=64'],
   },
 });

@@ -4,11 +4,14 @@ export interface AuroraDatabase {
   readonly database: string;
   readonly username: string;
   readonly password: string;
+  /** The database to copy. @default 'template1' */
+  readonly template?: string;
 }
 
 /** Creates a database owned by a role shaped like Aurora's master user, which is no superuser. Returns its URL. */
 export async function createAuroraDatabase(superuserUrl: string, wanted: AuroraDatabase): Promise<string> {
   const role = pg.escapeIdentifier(wanted.username);
+  const template = pg.escapeIdentifier(wanted.template ?? 'template1');
   const client = new pg.Client(superuserUrl);
   await client.connect();
   try {
@@ -18,7 +21,7 @@ export async function createAuroraDatabase(superuserUrl: string, wanted: AuroraD
     await client.query(
       wanted.database === 'postgres'
         ? `ALTER DATABASE postgres OWNER TO ${role}`
-        : `CREATE DATABASE ${pg.escapeIdentifier(wanted.database)} OWNER ${role}`,
+        : `CREATE DATABASE ${pg.escapeIdentifier(wanted.database)} OWNER ${role} TEMPLATE ${template} STRATEGY FILE_COPY`,
     );
   } finally {
     await client.end();

@@ -1,9 +1,9 @@
-import pg from 'pg';
 import { afterAll, onTestFinished } from 'vitest';
 import { startPostgres } from '../../lib/local/postgres.js';
 import { disableCdc, enableCdc } from '../../lib/operations/cdc/mode.js';
 import { readSignals } from '../../lib/operations/signals.js';
 import { openDatabase } from '../support/drivers.js';
+import { withClient } from '../support/postgres.js';
 import { eventually, insertEvent, outboxFor } from '../support/relay.js';
 
 // A server for this file alone: a new slot waits for every open transaction in its cluster, and sees all of its WAL.
@@ -11,9 +11,8 @@ export const server = await startPostgres({ fsync: 'off', wal_level: 'logical', 
 afterAll(() => server.stop());
 
 export async function superuser(sql: string, database = 'postgres'): Promise<any[]> {
-  const client = new pg.Client(Object.assign(new URL(server.superuserUrl), { pathname: database }).href);
-  await client.connect();
-  return (await client.query(sql).finally(() => client.end())).rows;
+  const url = Object.assign(new URL(server.superuserUrl), { pathname: database }).href;
+  return (await withClient(url, (client) => client.query(sql))).rows;
 }
 
 /** `outboxFor` on this file's server, with roles that may replicate. CDC is still off. */

@@ -6,7 +6,7 @@ import { withoutPasswords } from '../../lib/cli/text.js';
 import { aws, makeQueue, untilArrived } from '../support/aws.js';
 import { outbox } from '../support/cli.js';
 import { argumentsFor, stackWith, useOperator, WAYS } from '../support/operator.js';
-import { emptyDatabase } from '../support/postgres.js';
+import { newDatabase } from '../support/postgres.js';
 
 const cli = useOperator('--database-url');
 const PROGRAM = ['--import', 'tsx', 'bin/outbox.ts'];
@@ -48,7 +48,7 @@ test('a wrong stack name, or a stack without an outbox, is named', async () => {
 });
 
 test.each(WAYS)('by %s, migrations that were not run are named, and migrate runs them', async (way) => {
-  const target = argumentsFor(way, await emptyDatabase());
+  const target = argumentsFor(way, await newDatabase());
   for (const command of [['status'], ['relay', '--drain'], ['subscribe', 'a', '--queue-url', makeQueue().url]]) {
     await expectRefusal(outbox(...command, ...target), /no outbox schema. Run: outbox migrate/);
   }

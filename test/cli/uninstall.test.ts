@@ -4,7 +4,7 @@ import { aws } from '../support/aws.js';
 import { outbox } from '../support/cli.js';
 import { openDatabase } from '../support/drivers.js';
 import { argumentsFor, operatorOf, WAYS } from '../support/operator.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 
 const EVERYTHING = `
   SELECT concat(nspname, nspacl) FROM pg_namespace UNION ALL SELECT concat(relname, relacl) FROM pg_class WHERE oid > 16383
@@ -12,7 +12,7 @@ const EVERYTHING = `
   ORDER BY 1`;
 
 test.each(WAYS)('by %s, uninstall leaves the database as it was, and takes nothing of the user along', async (way) => {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   const cli = operatorOf(openDatabase('pg', url), url, argumentsFor(way, url));
   const [theirs, made] = [uniqueName('app'), uniqueName('made')];
   await cli.db.query('CREATE TABLE orders (id text)');

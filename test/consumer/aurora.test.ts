@@ -2,7 +2,7 @@ import { auroraConsumer, connect } from 'aurora-outbox';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { logger } from '../../lib/telemetry/logger.js';
 import { DRIVERS } from '../support/drivers.js';
-import { emptyDatabase, openClient } from '../support/postgres.js';
+import { newDatabase, openClient } from '../support/postgres.js';
 import { auroraStore } from './stores.js';
 import { batchOf, record, signal, subscriber } from './subscriber.js';
 
@@ -135,7 +135,7 @@ describe.each(DRIVERS)('over %s', (driver) => {
 });
 
 test('a database without the schema is named as such', async () => {
-  const database = connect(await emptyDatabase());
+  const database = connect(await newDatabase());
   onTestFinished(() => database.close());
   const error = vi.spyOn(logger(), 'error');
   const { batchItemFailures } = await auroraConsumer(() => {}, { database, subscription: 'first' })(batchOf('a1'));

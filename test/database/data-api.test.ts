@@ -2,12 +2,12 @@ import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { CommitUnknownError, connect, TransactionAbortedError } from '../../lib/index.js';
 import { aws } from '../support/aws.js';
 import { openDatabase } from '../support/drivers.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 
 let url: string;
 let db;
 beforeAll(async () => {
-  url = await emptyDatabase();
+  url = await newDatabase();
   db = openDatabase('data-api', url);
   await db.query('CREATE TABLE notes (note text)');
 });

@@ -1,11 +1,11 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { NotMigratedError, sqlState, TransactionAbortedError, TransactionEndedError } from '../../lib/index.js';
 import { DRIVERS, openDatabase } from '../support/drivers.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 
 let url: string;
 beforeAll(async () => {
-  url = await emptyDatabase();
+  url = await newDatabase();
   await openDatabase('pg', url).query('CREATE TABLE notes (note text PRIMARY KEY)');
 });
 

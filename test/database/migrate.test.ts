@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { grantAccess } from '../../lib/database/access.js';
 import { migrate, shippedMigrations } from '../../lib/database/migrate.js';
 import { DRIVERS, openDatabase } from '../support/drivers.js';
-import { emptyDatabase, openClient, uniqueName } from '../support/postgres.js';
+import { newDatabase, openClient, uniqueName } from '../support/postgres.js';
 
 const shipped = shippedMigrations();
 const INSERT = `INSERT INTO outbox.events (aggregate_type, aggregate_id, event_type, payload) VALUES ('order', $1, 'Paid', '{}')`;
@@ -13,7 +13,7 @@ describe.each(DRIVERS)('over %s', (driver) => {
 
   // The later tests build on the database that this one migrates.
   test('migrators that start together, as no superuser, apply each migration once', async () => {
-    url = await emptyDatabase();
+    url = await newDatabase();
     const applied = await Promise.all([migrate(open()), migrate(open()), migrate(open())]);
     expect(applied.flat()).toEqual(shipped.map(({ name }) => name));
     expect((await open().query(`SELECT current_setting('is_superuser') AS su`)).rows).toEqual([{ su: 'off' }]);
@@ -58,7 +58,7 @@ describe.each(DRIVERS)('over %s', (driver) => {
   });
 
   test("somebody else's schema named outbox is left alone", async () => {
-    const db = openDatabase(driver, await emptyDatabase());
+    const db = openDatabase(driver, await newDatabase());
     await db.query('CREATE SCHEMA outbox CREATE TABLE events ()');
     await expect(migrate(db)).rejects.toThrow('holds other tables');
   });

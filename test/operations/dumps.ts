@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { afterAll, inject } from 'vitest';
 import { openDatabase } from '../support/drivers.js';
 import { argumentsFor, operatorOf } from '../support/operator.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 
 const program = (name: string) => join(realpathSync(join(inject('postgresBinaries'), 'initdb')), '..', name);
 const run = (name: string, ...args: string[]) => promisify(execFile)(program(name), args);
@@ -24,7 +24,7 @@ export async function dump({ url }): Promise<string> {
 
 /** Into a new database with another owner, as on another cluster. */
 export async function restore(file: string, way: '--stack' | '--database-url' = '--database-url') {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   await run('pg_restore', '--no-owner', '--no-privileges', '--single-transaction', '--dbname', url, file);
   return operatorOf(openDatabase('pg', url), url, argumentsFor(way, url));
 }

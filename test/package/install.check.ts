@@ -4,7 +4,7 @@ import { build, transform } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { blocksOf } from '../docs/manual.js';
 import { arrived, makeQueue } from '../support/aws.js';
-import { emptyDatabase } from '../support/postgres.js';
+import { newDatabase } from '../support/postgres.js';
 import { emptyProject, install, publish, run, tool } from './projects.js';
 
 const { devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -70,7 +70,7 @@ describe.each([
   });
 
   test('the outbox command migrates a database and relays an event', async () => {
-    const [DATABASE_URL, queue] = [await emptyDatabase(), makeQueue()];
+    const [DATABASE_URL, queue] = [await newDatabase(), makeQueue()];
     const outbox = (...args: string[]) => run(project, 'node_modules/.bin/outbox', args, { DATABASE_URL });
     await outbox('migrate');
     await outbox('subscribe', 'billing', '--queue-url', queue.url);

@@ -12,7 +12,7 @@ import {
 } from '../../lib/index.js';
 import { aws } from '../support/aws.js';
 import { DRIVERS, openDatabase } from '../support/drivers.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 import { insert, nested, openShop, paid, type Shop } from './shop.js';
 
 let shop: Shop;
@@ -174,7 +174,7 @@ describe.each(DRIVERS)('over %s', (driver) => {
   });
 
   test('a database without the schema names the command that adds it', async () => {
-    const empty = openDatabase(driver, await emptyDatabase());
+    const empty = openDatabase(driver, await newDatabase());
     await expect(empty.transaction((tx) => enqueue(tx, paid(id)))).rejects.toThrow(NotMigratedError);
   });
 });

@@ -11,7 +11,7 @@ import pg from 'pg';
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import { enqueue, NoTransactionError, NotMigratedError, sqlState } from '../../lib/index.js';
 import { aws } from '../support/aws.js';
-import { emptyDatabase, openClient, uniqueName } from '../support/postgres.js';
+import { newDatabase, openClient, uniqueName } from '../support/postgres.js';
 import { openShop, paid, type Shop } from './shop.js';
 
 let shop: Shop;
@@ -28,7 +28,7 @@ async function generatePrismaClient() {
 }
 
 beforeAll(async () => {
-  [shop, emptyUrl] = await Promise.all([openShop(), emptyDatabase(), generatePrismaClient()]);
+  [shop, emptyUrl] = await Promise.all([openShop(), newDatabase(), generatePrismaClient()]);
 });
 beforeEach(() => {
   id = uniqueName('order');

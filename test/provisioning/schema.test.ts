@@ -6,7 +6,7 @@ import { ownerRole } from '../../lib/provisioning/owner.js';
 import { DEFAULT_RETENTION_SECONDS } from '../../lib/provisioning/resources.js';
 import { aws } from '../support/aws.js';
 import { DRIVERS, openDatabase } from '../support/drivers.js';
-import { emptyDatabase, openClient, uniqueName } from '../support/postgres.js';
+import { newDatabase, openClient, uniqueName } from '../support/postgres.js';
 import { deployedStack, INSERT_EVENT, SCHEMA, signedIn, stackOn } from './stack.js';
 
 const OWNERS = `
@@ -78,7 +78,7 @@ test("an update grants and revokes the user's producer roles, and leaves retenti
 });
 
 test('a schema that was made by hand is adopted, and its maker keeps access', async () => {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   const db = openDatabase('pg', url);
   const maker = await userRole(db, url);
   const quoted = `"${maker.name.replaceAll('"', '""')}"`;
@@ -108,7 +108,7 @@ test('uninstall leaves no role behind, and the stack can still be deleted afterw
 });
 
 test('a wrong set-up fails with its cause and its mend, and the rollback succeeds', async () => {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   const weak = await userRole(openDatabase('pg', url), url);
   const off = aws.dataApi.serve(url);
   aws.dataApi.addCluster({ arn: off.clusterArn, host: '127.0.0.1', port: 0, dataApiEnabled: false });
@@ -126,7 +126,7 @@ test('a wrong set-up fails with its cause and its mend, and the rollback succeed
 });
 
 test('SQL runs in one transaction, its failure fits in an answer, and work that hangs is answered in time', async () => {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   const db = openDatabase('pg', url);
   const stack = stackOn(db);
   const sql = `CREATE TABLE kept (); DO $$ BEGIN RAISE '%', repeat(chr(1), 9000); END $$`;

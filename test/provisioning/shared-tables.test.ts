@@ -9,7 +9,7 @@ import { uninstall } from '../../lib/operations/uninstall.js';
 import { plainFunction } from '../constructs/parts.js';
 import { DRIVERS, openDatabase, targetFor } from '../support/drivers.js';
 import { newApp } from '../support/local.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 import { SCHEMA, signedIn, stackOn } from './stack.js';
 
 vi.stubEnv('CDK_VALIDATION', 'false');
@@ -39,7 +39,7 @@ test("only in the outbox's own cluster, and unless given other roles, producers 
 test.each(DRIVERS)(
   'on %s, tables in public are open to a producer, and a closed one names the mend',
   async (driver) => {
-    const url = await emptyDatabase();
+    const url = await newDatabase();
     const admin = openDatabase('pg', url);
     const [stack, tablesRole] = [stackOn(admin), uniqueName('tables')];
     await stack.put('Schema', 'Schema', { ...SCHEMA, tablesRole });

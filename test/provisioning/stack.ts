@@ -2,7 +2,7 @@ import { provision } from '../../lib/provisioning/custom-resource.js';
 import { loginsOf } from '../../lib/provisioning/role-names.js';
 import { aws } from '../support/aws.js';
 import { type Driver, openDatabase } from '../support/drivers.js';
-import { emptyDatabase, uniqueName } from '../support/postgres.js';
+import { newDatabase, uniqueName } from '../support/postgres.js';
 
 export const SCHEMA = { deployment: 'prod', source: 'shop', producerRoles: [], migrationsHash: '' };
 
@@ -52,7 +52,7 @@ export function stackOn(db, StackId = uniqueName('stack')) {
 
 /** A new database with the schema resource deployed. */
 export async function deployedStack(driver: Driver = 'pg') {
-  const url = await emptyDatabase();
+  const url = await newDatabase();
   const db = openDatabase(driver, url);
   const stack = stackOn(db);
   await stack.put('Schema', 'Schema', SCHEMA);

@@ -8,5 +8,9 @@ for (const name of Object.keys(process.env)) if (!(name in globalThis[ORIGINAL])
 Object.assign(process.env, globalThis[ORIGINAL]);
 vi.resetModules();
 
+// Hooks end in reverse order, so this follows those that close the file's connections.
+const { dropDatabases } = await import('./postgres.js');
+afterAll(dropDatabases);
+
 // The product loads drivers and stores lazily. One that is still loading when its file ends would fail the run.
 afterAll(() => vi.dynamicImportSettled());

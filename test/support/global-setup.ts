@@ -7,7 +7,7 @@ export default async function startSharedPostgres({ provide }) {
     // It would visit hundreds of databases that no test uses again.
     autovacuum: 'off',
     wal_level: 'logical',
-    max_replication_slots: '30',
+    max_wal_size: '128MB',
   });
   provide('superuserUrl', postgres.superuserUrl);
   provide('postgresBinaries', postgres.binaries);

@@ -32,7 +32,7 @@ export function functionOf(scope: Construct, id: string, source: string, props: 
     platform: 'node',
     format: 'esm',
     mainFields: ['module', 'main'],
-    external: ['pg-native'],
+    external: ['pg-native', '@aws-sdk/*'],
     banner: {
       js: `import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);`,
     },

@@ -1,17 +1,11 @@
-import pg from 'pg';
+import type pg from 'pg';
 import { inject } from 'vitest';
 import { connect } from '../../lib/database/connect.js';
 import { migrate } from '../../lib/database/migrate.js';
 import { createAuroraDatabase } from '../../lib/local/aurora-database.js';
-import { uniqueName } from './postgres.js';
+import { asSuperuser, newDatabase, withClient } from './postgres.js';
 
 const TEMPLATE = 'migrated';
-
-async function run(url: string, work: (client: pg.Client) => Promise<unknown>): Promise<void> {
-  const client = new pg.Client(url);
-  await client.connect();
-  await work(client).finally(() => client.end());
-}
 
 /** Migrates once for each server, as a master user would. */
 async function ensureTemplate(superuser: pg.Client, superuserUrl: string): Promise<void> {
@@ -29,13 +23,10 @@ async function ensureTemplate(superuser: pg.Client, superuserUrl: string): Promi
 
 /** The URL of a new database with the schema in it, as its Aurora-like master user. Copying is quicker than migrating. */
 export async function copyOfMigrated(superuserUrl: string = inject('superuserUrl')): Promise<string> {
-  const name = uniqueName('test');
-  await run(superuserUrl, async (superuser) => {
-    await ensureTemplate(superuser, superuserUrl);
-    await superuser.query(`CREATE ROLE ${name} LOGIN CREATEDB CREATEROLE PASSWORD 'secret'`);
-    await superuser.query(`CREATE DATABASE ${name} TEMPLATE ${TEMPLATE} OWNER ${name}`);
-  });
-  const url = Object.assign(new URL(superuserUrl), { pathname: name });
-  await run(url.href, (superuser) => superuser.query(`REASSIGN OWNED BY ${TEMPLATE} TO ${name}`));
-  return Object.assign(url, { username: name, password: 'secret' }).href;
+  await withClient(superuserUrl, (superuser) => ensureTemplate(superuser, superuserUrl));
+  const url = await newDatabase(superuserUrl, TEMPLATE);
+  await withClient(asSuperuser(url, superuserUrl), (superuser) =>
+    superuser.query(`REASSIGN OWNED BY ${TEMPLATE} TO ${new URL(url).username}`),
+  );
+  return url;
 }

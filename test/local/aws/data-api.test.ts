@@ -1,7 +1,7 @@
 import { RDSData } from '@aws-sdk/client-rds-data';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { aws } from '../../support/aws.js';
-import { asSuperuser, emptyDatabase, openClient, uniqueName } from '../../support/postgres.js';
+import { asSuperuser, newDatabase, openClient, uniqueName } from '../../support/postgres.js';
 import { refusal } from './contracts/contract.js';
 
 const client = new RDSData({ maxAttempts: 1 });
@@ -29,7 +29,7 @@ async function blocked(note: string, more = {}) {
 }
 
 beforeAll(async () => {
-  url = await emptyDatabase();
+  url = await newDatabase();
   const { clusterArn, secretArn, database } = aws.dataApi.serve(url);
   signIn = { resourceArn: clusterArn, secretArn, database };
   await run('CREATE TABLE notes (note text PRIMARY KEY)');
