@@ -34,6 +34,8 @@ export class Output {
   constructor(
     private readonly terminal: Terminal,
     private readonly wantsJson: () => boolean,
+    /** For a line that suggests a command, which then names this run's target. Notes pass through it unasked. */
+    readonly hint: (line: string) => string,
   ) {}
 
   /** A command's answer: `data` as one line of JSON under `--json`, otherwise the lines for people. */
@@ -50,7 +52,7 @@ export class Output {
 
   note(line: string): void {
     this.endProgress();
-    this.terminal.stderr.write(`${printable(withoutPasswords(line))}\n`);
+    this.terminal.stderr.write(`${printable(this.hint(withoutPasswords(line)))}\n`);
   }
 
   /** Call it as often as there is news: quick work shows nothing, and a log file gets a line every few seconds. */

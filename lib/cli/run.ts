@@ -3,7 +3,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { packageFile } from '../package-files.js';
 import { COMMANDS } from './commands/index.js';
 import { explain } from './explain.js';
-import { type GlobalOptions, Session } from './session.js';
+import { Session } from './session.js';
 import type { Terminal } from './terminal.js';
 
 const FAILED = 1;
@@ -12,7 +12,7 @@ const MISUSED = 2;
 /** Runs one command line and returns its exit code. It never throws, and never ends the process. */
 export async function runCli(args: readonly string[], terminal: Terminal): Promise<number> {
   const program = new Command('outbox');
-  const session = new Session(terminal, () => program.opts<GlobalOptions>());
+  const session = new Session(terminal, program);
   program
     .description('Runs and repairs a transactional outbox.')
     .version(JSON.parse(readFileSync(packageFile('package.json'), 'utf8')).version)

@@ -1,15 +1,17 @@
 import { hostname } from 'node:os';
+import type { Command } from 'commander';
 import { connect } from '../database/connect.js';
 import type { ConnectOptions, Database } from '../database/database.js';
 import { OutboxError } from '../errors.js';
 import { requireCurrentSchema } from '../operations/schema-version.js';
 import { findSubscription, listSubscriptions, type Subscription } from '../operations/subscriptions.js';
+import { aimHints } from './hints.js';
 import { Output } from './output.js';
 import { findTarget, type Target, type TargetOptions } from './target.js';
 import type { Terminal } from './terminal.js';
 import { printable } from './text.js';
 
-export interface GlobalOptions extends TargetOptions {
+interface GlobalOptions extends TargetOptions {
   readonly json?: boolean;
   readonly yes?: boolean;
 }
@@ -30,13 +32,22 @@ export class Session {
 
   constructor(
     readonly terminal: Terminal,
-    private readonly options: () => GlobalOptions,
+    private readonly program: Command,
   ) {
-    this.output = new Output(terminal, () => options().json === true);
+    const commands = () => program.commands.map((command) => command.name());
+    this.output = new Output(
+      terminal,
+      () => this.options.json === true,
+      (line) => aimHints(line, commands(), this.options),
+    );
+  }
+
+  private get options(): GlobalOptions {
+    return this.program.opts();
   }
 
   target(): Promise<Target> {
-    this.found ??= findTarget(this.options());
+    this.found ??= findTarget(this.options);
     return this.found;
   }
 
@@ -75,7 +86,7 @@ export class Session {
 
   /** Returns only if the operator agrees to `consequence`, a sentence such as "This drops 3 events." */
   async confirm(consequence: string): Promise<void> {
-    if (this.options().yes) return;
+    if (this.options.yes) return;
     const { stdin, stderr } = this.terminal;
     if (!stdin.isTTY || !stderr.isTTY)
       throw new OutboxError(`${consequence} Nothing was changed: add --yes to go ahead.`);

@@ -25,6 +25,20 @@ describe.each(WAYS)('by %s', (way) => {
     expect((await cli.run('trace', 'order:a:2')).stdout).toMatch(/orders +behind parked +- +waits for order:a:1/);
   });
 
+  test("a suggested command names the same target, and a user's text that looks like one is left alone", async () => {
+    await cli.subscribe();
+    await cli.write(['a']);
+    await cli.park(['order:a:1'], 'see outbox status');
+    const target = way === '--stack' ? '--stack Stack_\\w+' : '--database-url URL';
+    expect((await cli.run('parked')).stdout).toMatch(
+      new RegExp(`see outbox status\n\n.*: outbox retry orders --all ${target}\n$`),
+    );
+    expect((await cli.run('status')).stdout).toMatch(new RegExp(`: outbox parked orders ${target}\n`));
+    expect((await cli.run('retry', 'orders', 'outbox status')).stderr).toMatch(
+      new RegExp(`"outbox status" is not parked.*See: outbox parked orders ${target}\n$`),
+    );
+  });
+
   test('retry changes nothing if one id is not parked, or if it is not told which', async () => {
     await parkFirstOfA();
     expect(await cli.run('retry', 'orders', 'order:a:1', 'order:b:1')).toMatchObject({

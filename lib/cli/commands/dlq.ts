@@ -32,7 +32,7 @@ export function dlqCommand(program: Command, session: Session): void {
         ...table(['event or message', 'type', 'version', 'sent', 'reason'], rows),
         ...(total > rows.length ? [`These are ${number(rows.length)} of about ${number(total)}.`] : []),
         '',
-        `Mend the cause, then: outbox dlq redrive ${subscription.name} --all`,
+        session.output.hint(`Mend the cause, then: outbox dlq redrive ${subscription.name} --all`),
       ];
       session.output.result({ total, deadLetters }, total > 0 ? lines : 'There are no dead letters.');
     });

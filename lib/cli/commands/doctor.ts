@@ -24,7 +24,7 @@ export function doctorCommand(program: Command, session: Session): void {
       if (problems > 0) session.exitCode = 1;
       session.output.result({ ok: problems === 0, fixed, checks }, [
         ...fixed.map((message) => `fixed    ${message}`),
-        ...checks.flatMap(describe),
+        ...checks.flatMap(describe).map(session.output.hint),
         '',
         problems > 0 ? `Found ${count(problems, 'problem')}.` : 'Found no problem.',
       ]);

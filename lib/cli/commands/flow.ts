@@ -9,7 +9,9 @@ export function flowCommands(program: Command, session: Session): void {
     const { name, state } = subscription;
     const { changed } = await setPaused(db, subscription, paused, session.operator);
     session.output.result({ name, paused, changed }, [
-      paused ? `${name} is paused. Its events wait until: outbox resume ${name}` : `${name} is not paused any more.`,
+      paused
+        ? session.output.hint(`${name} is paused. Its events wait until: outbox resume ${name}`)
+        : `${name} is not paused any more.`,
       ...(state === 'removed' ? ['It is removed, so nothing is sent until it is subscribed again.'] : []),
     ]);
   };

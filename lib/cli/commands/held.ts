@@ -26,7 +26,9 @@ export function heldCommand(program: Command, session: Session): void {
         ...table(['subscription', 'event', 'aggregate', 'version', 'waits for', 'held since'], rows),
         ...cutShort(held, limit),
         '',
-        `A missing version is usually dead-lettered. See: outbox dlq list ${held[0]?.subscription}`,
+        session.output.hint(
+          `A missing version is usually dead-lettered. See: outbox dlq list ${held[0]?.subscription}`,
+        ),
       ];
       session.output.result({ held }, held.length > 0 ? lines : 'Nothing is held.');
     });

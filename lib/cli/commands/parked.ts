@@ -18,7 +18,7 @@ export function parkedCommands(program: Command, session: Session): void {
         ...table(['subscription', 'event', 'parked at', 'attempts', 'error'], rows),
         ...cutShort(parked, limit),
         '',
-        `Mend the cause, then: outbox retry ${parked[0]?.subscription} --all`,
+        session.output.hint(`Mend the cause, then: outbox retry ${parked[0]?.subscription} --all`),
       ];
       session.output.result({ parked }, parked.length > 0 ? lines : 'Nothing is parked.');
     });

@@ -77,9 +77,11 @@ async function carryOn(session: Session, link: Link, started: Rebuild, options: 
     : `${space} is ready, and is kept current. Next: outbox rebuild ${name} --switch`;
   session.output.result({ name, space, source, verified, switched, verification }, [
     ...describeReconciliation(verification),
-    verified
-      ? next
-      : `${space} differs, so nothing was switched. Mend the cause, then start anew after: outbox rebuild ${name} --cancel`,
+    session.output.hint(
+      verified
+        ? next
+        : `${space} differs, so nothing was switched. Mend the cause, then start anew after: outbox rebuild ${name} --cancel`,
+    ),
   ]);
 }
 

@@ -99,7 +99,7 @@ async function start(session: Session, given: string, options: Options): Promise
   if (options.wait) return show(session, name, true);
   session.output.result({ name, ...started }, [
     `Replay ${started.id} of ${count(started.events, 'event')} ${started.resumed ? 'was already under way' : 'has started'}. A relay sends them.`,
-    `Follow it with: outbox replay ${name} --status`,
+    session.output.hint(`Follow it with: outbox replay ${name} --status`),
   ]);
 }
 

@@ -17,7 +17,7 @@ export function restoredCommand(program: Command, session: Session): void {
       const { firstVersion } = await recordRestore(db, { operator: session.operator, nothingLost });
       session.output.result({ firstVersion }, [
         nothingLost ? 'Versions carry on.' : `Assigned versions now start at ${firstVersion}.`,
-        'Check the rest with: outbox doctor',
+        session.output.hint('Check the rest with: outbox doctor'),
       ]);
     });
 }

@@ -24,7 +24,9 @@ export function unsubscribeCommand(program: Command, session: Session): void {
       if (!discard || !reason) {
         return output.result({ name, kept }, [
           `${name} is removed, and keeps ${count(kept, 'undelivered event')}. Subscribing it again catches up.`,
-          `It also keeps all newer events from retention, until: outbox unsubscribe ${name} --discard --reason TEXT`,
+          output.hint(
+            `It also keeps all newer events from retention, until: outbox unsubscribe ${name} --discard --reason TEXT`,
+          ),
         ]);
       }
       const discarded = await discardSubscription(db, subscription, {

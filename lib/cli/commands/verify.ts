@@ -23,7 +23,7 @@ export function verifyCommand(program: Command, session: Session): void {
       const total = (wanted: Hop['status']) => hops.filter(({ status }) => status === wanted).length;
       if (total('failed') > 0) session.exitCode = 1;
       session.output.result({ ok: total('failed') === 0, hops }, [
-        ...hops.flatMap(describe),
+        ...hops.flatMap(describe).map(session.output.hint),
         '',
         `${count(total('ok'), 'hop')} passed, ${total('failed')} failed, ${total('skipped')} skipped.`,
       ]);

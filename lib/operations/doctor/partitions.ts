@@ -12,7 +12,7 @@ export async function checkPartitions(db: Queryable): Promise<Finding[]> {
     {
       level: 'warning',
       message: 'The open partition is long overdue for sealing, so its events will be deleted row by row.',
-      mend: 'see that maintenance runs, that transactions which use outbox.events end within half a second, and that outbox partitions lists fewer than 32',
+      mend: 'see that maintenance runs, that transactions which use outbox.events end within half a second, and that fewer than 32 are listed by: outbox partitions',
     },
   ];
 }
