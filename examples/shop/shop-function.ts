@@ -1,4 +1,5 @@
 import { fileURLToPath } from 'node:url';
+import type { Outbox } from 'aurora-outbox/cdk';
 import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
 import { Architecture, Runtime } from 'aws-cdk-lib/aws-lambda';
 import { LogLevel, NodejsFunction, OutputFormat } from 'aws-cdk-lib/aws-lambda-nodejs';
@@ -7,7 +8,7 @@ import type { Construct } from 'constructs';
 
 /** The function in `handlers/NAME.ts`. It has no URL and no API: only a queue or an IAM principal can start it. */
 export class ShopFunction extends NodejsFunction {
-  constructor(scope: Construct, id: string, name: string) {
+  constructor(scope: Construct, id: string, name: string, outbox: Outbox) {
     super(scope, id, {
       entry: fileURLToPath(new URL(`handlers/${name}.ts`, import.meta.url)),
       runtime: Runtime.NODEJS_24_X,
@@ -19,6 +20,7 @@ export class ShopFunction extends NodejsFunction {
         removalPolicy: RemovalPolicy.DESTROY,
       }),
       bundling: {
+        ...outbox.bundling,
         format: OutputFormat.ESM,
         logLevel: LogLevel.WARNING,
         // pg is CommonJS, and requires Node's own modules.

@@ -19,18 +19,18 @@ export class ShopStack extends Stack {
   constructor(scope: Construct, id: string, { outbox, removalPolicy, ...props }: ShopStackProps) {
     super(scope, id, { description: 'aurora-outbox: the example shop', ...props });
 
-    const checkout = new ShopFunction(this, 'Checkout', 'checkout');
+    const checkout = new ShopFunction(this, 'Checkout', 'checkout', outbox);
     outbox.addProducer(checkout);
     new CfnOutput(this, 'CheckoutFunction', { value: checkout.functionName });
 
     const inventory = outbox.subscribe('inventory', {
-      handler: new ShopFunction(this, 'Inventory', 'inventory'),
+      handler: new ShopFunction(this, 'Inventory', 'inventory', outbox),
       eventTypes: ['OrderPaid', 'OrderCancelled'],
       inbox: Inbox.aurora(),
       ordering: 'strict',
     });
     const summary = outbox.subscribe('order-summary', {
-      handler: new ShopFunction(this, 'OrderSummary', 'order-summary'),
+      handler: new ShopFunction(this, 'OrderSummary', 'order-summary', outbox),
       inbox: Inbox.aurora(),
       ordering: 'strict',
     });
@@ -49,12 +49,12 @@ export class ShopStack extends Stack {
       pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
       removalPolicy: removalPolicy === RemovalPolicy.DESTROY ? removalPolicy : RemovalPolicy.RETAIN,
     });
-    const shipping = new ShopFunction(this, 'Shipping', 'shipping');
+    const shipping = new ShopFunction(this, 'Shipping', 'shipping', outbox);
     shipping.addEnvironment('SHIPMENTS_TABLE', shipments.tableName);
     shipments.grant(shipping, 'dynamodb:UpdateItem');
     outbox.subscribe('shipping', { handler: shipping, eventTypes: ['OrderPaid'], inbox: Inbox.dynamoDb() });
 
-    outbox.subscribe('email', { handler: new ShopFunction(this, 'Email', 'email'), eventTypes: ['OrderPaid'] });
+    outbox.subscribe('email', { handler: new ShopFunction(this, 'Email', 'email', outbox), eventTypes: ['OrderPaid'] });
 
     const eventBus = new EventBus(this, 'Analytics', { eventBusName: `${this.stackName}-analytics` });
     const feed = new Queue(this, 'AnalyticsFeed', { enforceSSL: true });

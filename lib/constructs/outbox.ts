@@ -99,6 +99,11 @@ export class Outbox extends MeasuredOutbox {
     });
   }
 
+  /** For a `NodejsFunction` that calls `connect` or `auroraConsumer`. It leaves out the driver that this outbox does not use. */
+  get bundling(): { readonly define: Record<string, string> } {
+    return { define: { 'process.env.OUTBOX_DRIVER': JSON.stringify(this.database.network ? 'pg' : 'data-api') } };
+  }
+
   /** Lets a function enqueue events. In it, `connect()` signs in to the producer role. */
   addProducer(producer: IFunction): void {
     const defined =

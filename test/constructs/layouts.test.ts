@@ -130,6 +130,10 @@ const statements = (of: Stack, id: string) =>
   resources(of, 'IAM::Policy', id).flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
 const needs = (of: Stack) => of.dependencies.map(({ stackName }) => stackName).sort();
 
+test('functions are bundled for the driver that the outbox uses', () => {
+  expect([own, overPg].map(({ bundling }) => Object.values(bundling.define))).toEqual([['"data-api"'], ['"pg"']]);
+});
+
 test('the default cluster is encrypted, and its network has no way in or out', () => {
   expect(one(single, 'RDS::DBCluster')).toMatchObject({ StorageEncrypted: true, EnableHttpEndpoint: true });
   expect(one(single, 'RDS::DBInstance')).toMatchObject({ PubliclyAccessible: false, DBInstanceClass: 'db.serverless' });

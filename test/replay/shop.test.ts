@@ -1,5 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { ShopStack } from '../../examples/shop/stack.js';
 import { connect } from '../../lib/database/connect.js';
@@ -62,6 +64,12 @@ async function killMidway() {
   await once(command, 'exit');
   await blocker.query('SELECT pg_advisory_unlock(1)');
 }
+
+test("with outbox.bundling, the shop's functions hold the Data API driver and not pg", () => {
+  const bundles = readdirSync(app.outdir, { recursive: true, encoding: 'utf8' }).filter((f) => f.endsWith('index.mjs'));
+  const code = bundles.map((file) => readFileSync(join(app.outdir, file), 'utf8')).join();
+  expect([code.includes('client-rds-data'), code.includes('node_modules/pg')]).toEqual([true, false]);
+});
 
 test("the shop's order summaries are rebuilt under writes, from history and from a snapshot, killed each time", async () => {
   await db.query(`
