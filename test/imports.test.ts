@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 
 /** A part of lib/ imports only from itself and from earlier rows. */
 const LAYERS = [
-  ['errors'],
+  ['errors', 'waiting'],
   ['package-files', 'event', 'telemetry', 'subscription-name'],
   ['database', 'destinations'],
   ['producer', 'transitions'],

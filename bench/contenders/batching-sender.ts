@@ -1,5 +1,6 @@
 import { SendMessageBatchCommand, type SendMessageBatchRequestEntry, SQSClient } from '@aws-sdk/client-sqs';
-import { clientSettings, MAX_CALLS_IN_FLIGHT } from '../../lib/destinations/destination.js';
+import { MAX_CALLS_IN_FLIGHT } from '../../lib/destinations/destination.js';
+import { sendingSettings } from '../../lib/destinations/sqs.js';
 import { renderEnvelope } from '../../lib/event/envelope.js';
 import { queueUrl } from '../harness/sink.js';
 
@@ -28,12 +29,7 @@ export function entryFor(aggregateId: string, version: number, payload: string):
 }
 
 const tunedClient = (endpoint?: string) =>
-  new SQSClient({
-    ...clientSettings(undefined, 60_000),
-    endpoint,
-    useQueueUrlAsEndpoint: false,
-    md5: false,
-  });
+  new SQSClient({ ...sendingSettings(queueUrl('s1'), 60_000), endpoint, useQueueUrlAsEndpoint: false });
 
 /** SendMessageBatch through a client with the relay's own settings, unless it is given another. */
 export function batchCaller(

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import makeKnex from 'knex';
@@ -8,6 +7,7 @@ import { connect } from '../../lib/database/connect.js';
 import type { DatabaseTarget } from '../../lib/database/target.js';
 import { enqueue } from '../../lib/producer/enqueue.js';
 import type { AnyTransaction } from '../../lib/producer/transactions.js';
+import { generatePrismaClient } from '../../test/producer/prisma/generate.js';
 import { overDataApi } from '../harness/data-api.js';
 import { installOutbox } from '../harness/outbox-database.js';
 import { inTurns, median, type Suite, seconds } from '../harness/suite.js';
@@ -57,10 +57,7 @@ async function timeTransactions(library: Library, repeats: number, events = 1, p
 
 /** `enqueue` through each library, and with large inputs. */
 export const librariesSuite: Suite = async ({ databases, rounds }) => {
-  // Generating never runs the schema engine, so naming any program saves its download.
-  execFileSync('npx', ['prisma', 'generate', '--schema', 'test/producer/prisma/schema.prisma'], {
-    env: { ...process.env, CHECKPOINT_DISABLE: '1', PRISMA_SCHEMA_ENGINE_BINARY: process.execPath },
-  });
+  await generatePrismaClient();
   const installed = (measure: (url: string) => Promise<number>) => () =>
     databases.borrow((url) => installOutbox(url).then(() => measure(url)));
   const viaDataApi = (...sizes: [number, number?, number?]) =>

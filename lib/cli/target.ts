@@ -1,6 +1,7 @@
 import type { DatabaseTarget } from '../database/target.js';
 import { OutboxError } from '../errors.js';
 import { DEPLOYMENT_OUTPUT_DESCRIPTION, type DeploymentOutput } from '../operations/deployment-output.js';
+import { answerWithin } from '../waiting.js';
 
 export interface TargetOptions {
   readonly stack?: string;
@@ -36,7 +37,7 @@ async function findDeployment(wanted: string): Promise<DeploymentOutput> {
   if (!stack) throw new OutboxError('--stack is empty. Give the name of the stack that holds the Outbox construct.');
   const sdk = await import('@aws-sdk/client-cloudformation');
   const client = new sdk.CloudFormationClient({
-    requestHandler: { connectionTimeout: 5000, requestTimeout: 15_000, throwOnRequestTimeout: true },
+    requestHandler: answerWithin(15_000),
   });
   try {
     const { Stacks } = await client.send(new sdk.DescribeStacksCommand({ StackName: stack }));

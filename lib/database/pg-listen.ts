@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
+import { pause } from '../waiting.js';
 import type { SignIn } from './pg-sign-in.js';
 
 const RECONNECT_MS = 2000;
@@ -26,7 +26,7 @@ export function listen(signIn: SignIn, channel: string, onNotification: () => vo
   void (async () => {
     while (!stop.signal.aborted) {
       await signIn(listenUntilBroken).catch(() => {});
-      await sleep(RECONNECT_MS, undefined, { signal: stop.signal }).catch(() => {});
+      await pause(RECONNECT_MS, stop.signal);
     }
   })();
 

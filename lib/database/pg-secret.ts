@@ -1,6 +1,7 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import type pg from 'pg';
 import { describeError, OutboxError } from '../errors.js';
+import { answerWithin } from '../waiting.js';
 import { regionOfArn } from './target.js';
 
 export type SecretStage = 'AWSCURRENT' | 'AWSPENDING';
@@ -9,7 +10,7 @@ export type SecretStage = 'AWSCURRENT' | 'AWSPENDING';
 export async function readSecret(secretArn: string, stage: SecretStage): Promise<pg.ClientConfig> {
   const client = new SecretsManagerClient({
     region: regionOfArn(secretArn),
-    requestHandler: { connectionTimeout: 3000, requestTimeout: 5000, throwOnRequestTimeout: true },
+    requestHandler: answerWithin(5000),
   });
   const { SecretString = '' } = await client
     .send(new GetSecretValueCommand({ SecretId: secretArn, VersionStage: stage }))

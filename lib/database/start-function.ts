@@ -1,4 +1,5 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import { answerWithin } from '../waiting.js';
 import { regionOfArn } from './target.js';
 
 const clients = new Map<string, LambdaClient>();
@@ -6,7 +7,7 @@ const clients = new Map<string, LambdaClient>();
 function clientFor(functionArn: string): LambdaClient {
   const client = new LambdaClient({
     region: regionOfArn(functionArn),
-    requestHandler: { connectionTimeout: 2000, requestTimeout: 5000, throwOnRequestTimeout: true },
+    requestHandler: answerWithin(5000),
   });
   // Lambda takes relay, queue, consumer, relay, ... for a loop, and drops its 17th round. Without the trace header each
   // start begins a new chain, as a schedule's does.

@@ -44,8 +44,7 @@ export const MAX_CALLS_IN_FLIGHT = 64;
  * The relay does its own retries, with order in mind. The time limit is set here because any option to a call, even an
  * abort signal, makes the SDK build its middleware anew.
  */
-export const clientSettings = (region: string | undefined, timeoutMs: number) => ({
-  region,
+export const clientSettings = (timeoutMs: number) => ({
   maxAttempts: 1,
   cacheMiddleware: true,
   requestHandler: {

@@ -23,7 +23,7 @@ export const eventBridge: DestinationKind<EventBridgeSettings> = {
 
   async open({ eventBus }, timeoutMs) {
     const sdk = await import('@aws-sdk/client-eventbridge');
-    const client = new sdk.EventBridgeClient(clientSettings(eventBus.split(':')[3], timeoutMs));
+    const client = new sdk.EventBridgeClient({ ...clientSettings(timeoutMs), region: eventBus.split(':')[3] });
 
     // PutEvents reports success for a bus that does not exist, so the bus is looked for first. Looking draws on the
     // account's small quota for managing EventBridge, so one look serves for a while. That loses nothing: a bus can be

@@ -3,6 +3,7 @@ import type { BatchResultErrorEntry } from '@aws-sdk/client-sqs';
 import { describeError, OutboxError } from '../errors.js';
 import { blamingTheCulprit } from './culprit.js';
 import { ACCEPTED, clientSettings, type DestinationKind, type Message, type Outcome } from './destination.js';
+import { backlogOf, queueLocation } from './sqs-queue.js';
 
 export interface SqsSettings {
   readonly type: 'sqs';
@@ -28,8 +29,12 @@ export const messageGroupId = ({ aggregateType, aggregateId }: Pick<Message, 'ag
 const deduplicationId = ({ eventId, generation }: Message) =>
   generation === 0 ? sqsId(eventId) : hashed(`${generation}\0${eventId}`);
 
-/** The region in a queue's URL, which may differ from the relay's own. */
-export const queueRegion = (queueUrl: string) => /^https:\/\/sqs\.([a-z0-9-]+)\.amazonaws\./.exec(queueUrl)?.[1];
+// The request's signature already covers every byte of each body, so the MD5 check would add nothing.
+export const sendingSettings = (queueUrl: string, timeoutMs: number) => ({
+  ...clientSettings(timeoutMs),
+  ...queueLocation(queueUrl),
+  md5: false as const,
+});
 
 export const sqs: DestinationKind<SqsSettings> = {
   address: ({ queueUrl }) => queueUrl,
@@ -47,14 +52,7 @@ export const sqs: DestinationKind<SqsSettings> = {
 
   async open({ queueUrl }, timeoutMs) {
     const { SQSClient, SendMessageBatchCommand, GetQueueAttributesCommand } = await import('@aws-sdk/client-sqs');
-    // By default the client would take its endpoint from the queue's URL, overruling AWS_ENDPOINT_URL.
-    const overridden = process.env.AWS_ENDPOINT_URL_SQS ?? process.env.AWS_ENDPOINT_URL;
-    const client = new SQSClient({
-      ...clientSettings(queueRegion(queueUrl), timeoutMs),
-      useQueueUrlAsEndpoint: !overridden,
-      // The request's signature already covers every byte of each body.
-      md5: false,
-    });
+    const client = new SQSClient(sendingSettings(queueUrl, timeoutMs));
 
     async function send(messages: readonly Message[]): Promise<Outcome[]> {
       const Entries = messages.map((message, index) => ({
@@ -76,11 +74,7 @@ export const sqs: DestinationKind<SqsSettings> = {
         QueueUrl: queueUrl,
         AttributeNames: ['ApproximateNumberOfMessages', 'ApproximateNumberOfMessagesNotVisible'],
       });
-      const { Attributes = {} } = await client.send(command, { abortSignal });
-      return {
-        waiting: Number(Attributes.ApproximateNumberOfMessages ?? 0),
-        inFlight: Number(Attributes.ApproximateNumberOfMessagesNotVisible ?? 0),
-      };
+      return backlogOf((await client.send(command, { abortSignal })).Attributes);
     }
 
     return {

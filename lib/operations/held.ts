@@ -1,6 +1,7 @@
 import { listHeldInAurora } from '../consumer/aurora/upkeep.js';
 import type { HeldEvent } from '../consumer/held.js';
 import type { Queryable } from '../database/database.js';
+import { answerWithin } from '../waiting.js';
 import { inPages } from './json-rows.js';
 import type { Subscription } from './subscriptions.js';
 
@@ -11,6 +12,6 @@ export async function listHeld(db: Queryable, { space, inbox }: Subscription, li
   }
   const { DynamoDBClient } = await import('@aws-sdk/client-dynamodb');
   const { listHeldInDynamoDb } = await import('../consumer/dynamodb/upkeep.js');
-  const client = new DynamoDBClient({ requestHandler: { requestTimeout: 10_000, throwOnRequestTimeout: true } });
+  const client = new DynamoDBClient({ requestHandler: answerWithin(10_000) });
   return listHeldInDynamoDb(client, inbox.tableName, space, limit).finally(() => client.destroy());
 }

@@ -1,9 +1,10 @@
-import type { QueueAttributeName, SQSClient } from '@aws-sdk/client-sqs';
+import type { SQSClient } from '@aws-sdk/client-sqs';
 import type { DestinationSettings } from '../destinations/registry.js';
-import { queueRegion, type SqsSettings } from '../destinations/sqs.js';
+import type { SqsSettings } from '../destinations/sqs.js';
+import { backlogOf, type QueueAttributes, queueLocation, queueRegion } from '../destinations/sqs-queue.js';
+import { answerWithin } from '../waiting.js';
 
 export type SqsSdk = typeof import('@aws-sdk/client-sqs');
-export type QueueAttributes = Partial<Record<QueueAttributeName, string>>;
 
 const ANSWER_WITHIN_MS = 4000;
 
@@ -13,11 +14,7 @@ export async function withSqs<Result>(
   work: (client: SQSClient, sdk: SqsSdk) => Promise<Result>,
 ): Promise<Result> {
   const sdk = await import('@aws-sdk/client-sqs');
-  const client = new sdk.SQSClient({
-    region: queueRegion(queueUrl),
-    useQueueUrlAsEndpoint: !(process.env.AWS_ENDPOINT_URL_SQS ?? process.env.AWS_ENDPOINT_URL),
-    requestHandler: { connectionTimeout: 5000, requestTimeout: 20_000, throwOnRequestTimeout: true },
-  });
+  const client = new sdk.SQSClient({ ...queueLocation(queueUrl), requestHandler: answerWithin(20_000) });
   return work(client, sdk).finally(() => client.destroy());
 }
 
@@ -41,10 +38,8 @@ export async function deadLetterQueueUrl(settings: SqsSettings): Promise<string 
 
 /** About how many messages a queue holds, those in flight included. */
 export async function queueDepth(queueUrl: string): Promise<number> {
-  const attributes = await queueAttributes(queueUrl);
-  return (
-    Number(attributes.ApproximateNumberOfMessages ?? 0) + Number(attributes.ApproximateNumberOfMessagesNotVisible ?? 0)
-  );
+  const { waiting, inFlight } = backlogOf(await queueAttributes(queueUrl));
+  return waiting + inFlight;
 }
 
 /** Null for a destination that has no dead-letter queue. */

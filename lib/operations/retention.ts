@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { removeExpiredMarkers } from '../consumer/aurora/upkeep.js';
 import { call } from '../database/call.js';
 import type { Queryable } from '../database/database.js';
 import { queryOne } from '../database/query-one.js';
+import { pause } from '../waiting.js';
 import { guardSlot } from './cdc/mode.js';
 import { clearRetiredPartition, retirePartitions, sealIfDue } from './partitions.js';
 
@@ -95,7 +95,7 @@ export async function keepRunningRetention(
   onError: (error: unknown) => void,
 ): Promise<void> {
   do await runRetention(db, { signal }).catch(onError);
-  while (await sleep(INTERVAL_MS, true, { signal }).catch(() => false));
+  while (await pause(INTERVAL_MS, signal));
 }
 
 /** Sets how long delivered events are kept. */
@@ -104,3 +104,6 @@ export async function setRetention(db: Queryable, seconds: number): Promise<void
     seconds,
   ]);
 }
+
+export const hasRemovedEvents = async (db: Queryable): Promise<boolean> =>
+  (await db.query('SELECT 1 FROM outbox.retention WHERE removed_through_position > 0')).rowCount > 0;

@@ -11,6 +11,7 @@ import pLimit from 'p-limit';
 import { INBOX_TABLE } from '../consumer/settings.js';
 import { sqsAttributes, toLetter } from '../operations/dead-letters/letter.js';
 import { isMissingQueue, queueDepth, withSqs } from '../operations/queues.js';
+import { answerWithin } from '../waiting.js';
 
 const RECEIVERS = 8;
 const WRITERS = 50;
@@ -57,7 +58,7 @@ export async function moveMessages(from: string, to: string, signal: AbortSignal
 
 /** Copies an inbox's markers, progress and held events, without undoing later progress in the new table. */
 export async function copyInbox(from: string, to: string, signal: AbortSignal): Promise<void> {
-  const client = new DynamoDBClient({ requestHandler: { requestTimeout: 10_000, throwOnRequestTimeout: true } });
+  const client = new DynamoDBClient({ requestHandler: answerWithin(10_000) });
   const unless = (expected: new (...given: never[]) => Error) => (error: unknown) => {
     if (!(error instanceof expected)) throw error;
   };

@@ -2,6 +2,7 @@ import { createHash, createHmac, pbkdf2Sync, randomBytes } from 'node:crypto';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { escapeIdentifier } from 'pg';
 import { OutboxError } from '../errors.js';
+import { answerWithin } from '../waiting.js';
 
 export interface Login {
   readonly username: string;
@@ -9,7 +10,7 @@ export interface Login {
 }
 
 export const secretsManager = new SecretsManagerClient({
-  requestHandler: { connectionTimeout: 5000, requestTimeout: 10_000, throwOnRequestTimeout: true },
+  requestHandler: answerWithin(10_000),
 });
 
 /** The current version of a secret, or the one named. */

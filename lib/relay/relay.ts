@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { queryOne } from '../database/query-one.js';
 import { activate } from '../transitions/activate.js';
 import { type Feeding, feedReplays } from '../transitions/feed-replays.js';
+import { pause } from '../waiting.js';
 import { AlarmClock } from './alarm-clock.js';
 import { backoffMs } from './backoff.js';
 import { Leases } from './leases.js';
@@ -57,7 +57,7 @@ class Relay {
         this.leases.doubt();
         // If the database stays away, the leases run out by themselves.
         if (++failures > 1 && this.mustLeave) break;
-        await sleep(backoffMs(failures, LONGEST_DATABASE_BACKOFF_MS), undefined, { signal }).catch(() => {});
+        await pause(backoffMs(failures, LONGEST_DATABASE_BACKOFF_MS), signal);
       }
     }
     signal?.removeEventListener('abort', this.clock.wake);

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Queryable } from '../database/database.js';
 import { queryOne } from '../database/query-one.js';
+import { pause } from '../waiting.js';
 
 /** Moves a starting subscription on until it is active, or until `signal`. Returns whether it is active. */
 export async function activate(db: Queryable, name: string, signal: AbortSignal): Promise<boolean> {
@@ -12,7 +12,7 @@ export async function activate(db: Queryable, name: string, signal: AbortSignal)
     );
     if (step === 'active') return true;
     if (step === 'waiting') {
-      await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      await pause(pauseMs, signal);
       pauseMs = Math.min(pauseMs * 2, 2000);
     }
   }

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Queryable } from '../database/database.js';
 import { queryOne } from '../database/query-one.js';
 import type { Destination } from '../destinations/destination.js';
 import type { DestinationSettings } from '../destinations/registry.js';
+import { pause } from '../waiting.js';
 import { consumerRoom } from './consumer-room.js';
 
 const SHORTEST_PAUSE_MS = 10;
@@ -36,7 +36,7 @@ export async function feedReplays(db: Queryable, name: string, signal: AbortSign
         continue;
       }
       const pauseMs = Math.min(SHORTEST_PAUSE_MS * ++pauses, LONGEST_PAUSE_MS);
-      await sleep(pauses > STALLED.pauses ? STALLED.pauseMs : pauseMs, undefined, { signal }).catch(() => {});
+      await pause(pauses > STALLED.pauses ? STALLED.pauseMs : pauseMs, signal);
     }
   } finally {
     destination.close();

@@ -17,6 +17,17 @@ describe.each(WAYS)('by %s', (way) => {
     return cli.eventIds();
   }
 
+  test('a subscription from the beginning is told when retention has removed events', async () => {
+    const warning = async (name: string) =>
+      (await cli.run('subscribe', name, '--event-bus', 'bus', '--from', 'beginning')).stderr;
+    expect(await warning('whole')).toBe('');
+    await cli.json('unsubscribe', 'whole', '--discard', '--reason', 'done', '--yes');
+    await cli.write(['a']);
+    await age(8);
+    expect(await keptAfterRun()).toEqual([]);
+    expect(await warning('partial')).toContain('Retention has removed older events');
+  });
+
   test('events go after seven days and markers when they expire, and versions carry on', async () => {
     await cli.write(['a', 'b']);
     await age(2);

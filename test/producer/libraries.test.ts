@@ -1,5 +1,4 @@
-import { execFile } from 'node:child_process';
-import { inspect, promisify } from 'node:util';
+import { inspect } from 'node:util';
 import { RDSData, RDSDataClient } from '@aws-sdk/client-rds-data';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { sql } from 'drizzle-orm';
@@ -12,20 +11,13 @@ import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from 'vit
 import { enqueue, NoTransactionError, NotMigratedError, sqlState } from '../../lib/index.js';
 import { aws } from '../support/aws.js';
 import { newDatabase, openClient, uniqueName } from '../support/postgres.js';
+import { generatePrismaClient } from './prisma/generate.js';
 import { openShop, paid, type Shop } from './shop.js';
 
 let shop: Shop;
 let emptyUrl: string;
 let id: string;
 const closers: (() => unknown)[] = [];
-
-async function generatePrismaClient() {
-  const schema = 'test/producer/prisma/schema.prisma';
-  // Generating never runs the schema engine, so naming any program saves its download.
-  const env = { ...process.env, CHECKPOINT_DISABLE: '1', PRISMA_SCHEMA_ENGINE_BINARY: process.execPath };
-  const args = ['node_modules/prisma/build/index.js', 'generate', '--no-hints', '--schema', schema];
-  await promisify(execFile)(process.execPath, args, { env });
-}
 
 beforeAll(async () => {
   [shop, emptyUrl] = await Promise.all([openShop(), newDatabase(), generatePrismaClient()]);

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { Database } from '../../database/database.js';
 import { deadLetterDepth } from '../../operations/queues.js';
 import { readSignals, type Signals, type SubscriptionSignals } from '../../operations/signals.js';
+import { pause } from '../../waiting.js';
 import { explain } from '../explain.js';
-import { table } from '../output.js';
+import { type Output, table } from '../output.js';
 import type { Session } from '../session.js';
 import { count, duration, number } from '../text.js';
 import { describeCdc } from './cdc.js';
@@ -19,6 +19,10 @@ interface SubscriptionStatus extends SubscriptionSignals {
   readonly deadLettersError?: string;
 }
 
+interface Status extends Signals {
+  readonly subscriptions: SubscriptionStatus[];
+}
+
 export function statusCommand(program: Command, session: Session): void {
   program
     .command('status')
@@ -30,17 +34,17 @@ export function statusCommand(program: Command, session: Session): void {
       const show = async () => {
         const status = await readStatus(db);
         if (watch) session.output.clearScreen();
-        session.output.result(status, describe(status));
+        session.output.result(status, describe(status, session.output));
       };
       await show();
-      while (await sleep(WATCH_INTERVAL_MS, true, { signal }).catch(() => false)) {
+      while (await pause(WATCH_INTERVAL_MS, signal)) {
         // A watch is most wanted during a failover, so it outlasts one.
         await show().catch((error: unknown) => session.output.note(`error: ${explain(error)}`));
       }
     });
 }
 
-async function readStatus(db: Database) {
+async function readStatus(db: Database): Promise<Status> {
   const signals = await readSignals(db, { exactUpTo: EXACT_UP_TO });
   const withDepth = async (subscription: SubscriptionSignals): Promise<SubscriptionStatus> => {
     try {
@@ -53,15 +57,11 @@ async function readStatus(db: Database) {
   return { ...signals, subscriptions: await Promise.all(signals.subscriptions.map(withDepth)) };
 }
 
-function describe({
-  subscriptions,
-  relays,
-  cdc,
-}: Pick<Signals, 'relays' | 'cdc'> & { subscriptions: SubscriptionStatus[] }): string[] {
+function describe({ subscriptions, relays, cdc }: Status, { hint }: Output): string[] {
   const heartbeat = relays.heartbeatSeconds === null ? '' : `, last heartbeat ${duration(relays.heartbeatSeconds)} ago`;
   const relayLine = `${relays.running > 0 ? `${count(relays.running, 'relay')} running` : 'No relay is running'}${heartbeat}.`;
   if (subscriptions.length === 0) {
-    return [relayLine, 'There is no subscription. Add one with: outbox subscribe NAME --queue-url URL'];
+    return [relayLine, hint('There is no subscription. Add one with: outbox subscribe NAME --queue-url URL')];
   }
   const rows = subscriptions.map((each) => [
     each.name,
@@ -80,10 +80,10 @@ function describe({
   const notes = subscriptions.flatMap((each) => remarks(each).map((remark) => `${each.name}: ${remark}`));
   return [
     relayLine,
-    ...(cdc ? [describeCdc(cdc)] : []),
+    ...(cdc ? [hint(describeCdc(cdc))] : []),
     '',
     ...table(['subscription', 'state', 'pending', 'oldest', 'parked', 'behind parked', 'dead letters'], rows),
-    ...(notes.length > 0 ? ['', ...notes] : []),
+    ...(notes.length > 0 ? ['', ...notes.map(hint)] : []),
   ];
 }
 

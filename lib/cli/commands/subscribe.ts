@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { type DestinationSettings, destinationKind } from '../../destinations/registry.js';
 import { OutboxError } from '../../errors.js';
 import { isMissingQueue, queueAttributes } from '../../operations/queues.js';
+import { hasRemovedEvents } from '../../operations/retention.js';
 import { subscribe } from '../../operations/subscribe.js';
 import { checkSubscriptionName } from '../../subscription-name.js';
 import { list, nonBlank } from '../arguments.js';
@@ -65,10 +66,13 @@ export function subscribeCommand(program: Command, session: Session): void {
           ? []
           : ['It is waiting for older transactions or copying history. A relay finishes that; no event is missed.']),
       ]);
-      if (change !== 'created' && options.from === 'beginning') {
+      if (options.from !== 'beginning') return;
+      if (change !== 'created') {
         session.output.note(
           `--from applies only to a new subscription. To send history again: outbox replay ${name} --all`,
         );
+      } else if (await hasRemovedEvents(db)) {
+        session.output.note('warning: Retention has removed older events, so it starts with the oldest that are kept.');
       }
     });
 }

@@ -1,5 +1,6 @@
 import { DynamoDBClient, type TransactWriteItem } from '@aws-sdk/client-dynamodb';
 import { OutboxError } from '../../errors.js';
+import { answerWithin } from '../../waiting.js';
 import type { Inbox, InboxRules } from '../inbox.js';
 import { type Message, readMessage } from '../message.js';
 import { changesFor, letGo, revise } from './changes.js';
@@ -22,8 +23,7 @@ import type { Write } from './write.js';
 /** Each lost race is another invocation's progress on the same aggregate, so few are ever needed. */
 const MAX_RACES = 50;
 
-export const defaultClient = () =>
-  new DynamoDBClient({ cacheMiddleware: true, requestHandler: { requestTimeout: 5000, throwOnRequestTimeout: true } });
+export const defaultClient = () => new DynamoDBClient({ cacheMiddleware: true, requestHandler: answerWithin(5000) });
 
 /** One read serves a whole batch, which spares duplicates the handler. After that an event costs one transaction. */
 export function dynamoDbInbox(

@@ -5,6 +5,7 @@ import { CONSUMER_VARIABLES } from '../../consumer/settings.js';
 import type { Database } from '../../database/database.js';
 import { type DatabaseTarget, INBOX_TARGET_VARIABLE, regionOfArn } from '../../database/target.js';
 import { describeError, OutboxError } from '../../errors.js';
+import { answerWithin } from '../../waiting.js';
 import type { Subscription } from '../subscriptions.js';
 
 /** Sends one call to a consumer's Lambda handler, wherever that runs. */
@@ -53,7 +54,7 @@ export async function sendToLambda(FunctionName: string, abortSignal?: AbortSign
   const client = new LambdaClient({
     region: regionOfArn(FunctionName),
     maxAttempts: 8,
-    requestHandler: { connectionTimeout: 5000, requestTimeout: INVOKE_TIMEOUT_MS, throwOnRequestTimeout: true },
+    requestHandler: answerWithin(INVOKE_TIMEOUT_MS),
   });
   return async (call) => {
     const reply = await client.send(new InvokeCommand({ FunctionName, Payload: JSON.stringify(call) }), {

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Database } from '../../database/database.js';
 import { startFunction } from '../../database/start-function.js';
 import { describeError } from '../../errors.js';
+import { pause } from '../../waiting.js';
 import { readSignals } from '../signals.js';
 import { commitCanary, lookForCanary, type Sighting, withdrawCanary } from './canary.js';
 import { NO_RELAY } from './causes.js';
@@ -55,7 +55,7 @@ export async function verify(db: Database, options: VerifyOptions): Promise<Hop[
         return [{ hop: 'commit', ...commit }, { hop: 'relay', ...relay }, ...routes.flatMap(({ hops }) => hops)];
       }
       options.onProgress(heartbeat ? 'Following the canary' : 'Waiting for a relay');
-      await sleep(pauseMs, undefined, { signal: stopped }).catch(() => {});
+      await pause(pauseMs, stopped);
     }
   } finally {
     await withdrawCanary(db, id);

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError } from '../../errors.js';
 import { finishStopping, startStreaming, stopStreaming } from '../../transitions/streaming.js';
+import { pause } from '../../waiting.js';
 import { backoffMs } from '../backoff.js';
 import type { LaneProgress } from '../exchange.js';
 import type { Heartbeat } from '../heartbeat.js';
@@ -135,7 +135,7 @@ export class CdcRelay {
   private async startAgain(signal: AbortSignal): Promise<void> {
     const { db } = this.options;
     // A stream that keeps breaking must leave polling the time to deliver.
-    await sleep(backoffMs(this.restarts++ * 2 + 1), undefined, { signal }).catch(() => {});
+    await pause(backoffMs(this.restarts++ * 2 + 1), signal);
     if (signal.aborted) return;
     await checkCanStream(db);
     if (await startStreaming(db, SLOT_PATIENCE_MS)) this.failures = 0;
