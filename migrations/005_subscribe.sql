@@ -11,7 +11,9 @@ CREATE TABLE outbox.backfills (
   awaited text[],
   done_through bigint NOT NULL,
   -- NULL until the transactions that were awaited first have ended.
-  last_position bigint
+  last_position bigint,
+  -- With CDC, its events after this position may be in the slot alone.
+  streamed_after bigint
 );
 
 -- Each point from which a subscription is sent every version of an aggregate type: when it was made, when it turned
@@ -202,7 +204,8 @@ BEGIN
     -- With CDC, also what may be in the slot alone, or was when the slot was given up.
     UNION ALL
     SELECT lane, position, aggregate_key FROM outbox.events
-    WHERE position > backfill.done_through AND position <= step_end AND subscription.id = ANY (streamed_to)) e
+    WHERE position > backfill.done_through AND position <= step_end
+      AND position > backfill.streamed_after AND subscription.id = ANY (streamed_to)) e
   WHERE NOT EXISTS (
     SELECT FROM outbox.deliveries
     WHERE (subscription_id, lane, aside, turn) = (subscription.id, e.lane, e.aggregate_key, e.position) OFFSET 0)

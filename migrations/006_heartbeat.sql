@@ -105,6 +105,8 @@ BEGIN
     leaving = r.leaving OR excluded.leaving, settled_position = excluded.settled_position,
     seen_at = clock_timestamp(), expires_at = clock_timestamp() + make_interval(secs => lease_seconds)
   RETURNING leaving INTO leaves;
+  -- It has dropped whatever it read from the slot, and may no longer be the one to read on.
+  IF renew_tokens THEN UPDATE outbox.cdc SET owner = NULL, token = token + 1 WHERE owner = relay; END IF;
   -- Leaving is final, so only a successor is a reason for it: a lease that ran out during this statement is none.
   leaves := leaves OR relay_kind = 'scheduled' AND EXISTS (
     SELECT FROM outbox.serving_relays JOIN outbox.relays successor USING (id), outbox.relays self

@@ -19,7 +19,9 @@ FROM pg_replication_slots WHERE slot_name = outbox.slot_name();
 -- Changes with any change to the publication, even one that is undone: events written meanwhile never reach the slot.
 -- The table is found by name within one snapshot, since sealing a partition replaces it.
 CREATE VIEW outbox.publication AS
-SELECT concat_ws(' ', p.oid, p.xmin, r.oid) AS version, obj_description(p.oid, 'pg_publication') AS trusted_version
+SELECT obj_description(p.oid, 'pg_publication') AS trusted_version, concat_ws(' ', p.oid, p.xmin,
+  ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid ORDER BY 1),
+  ARRAY(SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid ORDER BY 1)) AS version
 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
 WHERE p.pubname = 'outbox_events' AND c.relname = 'events' AND c.relnamespace = to_regnamespace('outbox');
 
@@ -148,7 +150,7 @@ BEGIN
     backfill.awaited := ARRAY(SELECT holder FROM outbox.position_holders);
     WITH restarted AS (UPDATE outbox.subscriptions SET state = 'starting' WHERE state = 'active' RETURNING id)
     INSERT INTO outbox.backfills (subscription_id, after_position, snapshot, subscribed_in, awaited, done_through)
-    SELECT id, backfill.after_position, backfill.snapshot, backfill.subscribed_in, backfill.awaited, backfill.done_through
+    SELECT id, backfill.after_position, backfill.snapshot, backfill.subscribed_in, backfill.awaited, cdc.through_position
     FROM restarted;
     UPDATE outbox.cdc SET
       state = 'off', through_position = NULL, confirmed_lsn = NULL, marked_snapshot = NULL, marked_position = NULL,
@@ -160,6 +162,7 @@ END $$;
 CREATE FUNCTION outbox.cover_streamed_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  NEW.streamed_after := least(NEW.streamed_after, (SELECT through_position FROM outbox.cdc));
   NEW.done_through := least(NEW.done_through, (SELECT through_position FROM outbox.cdc));
   RETURN NEW;
 END $$;

@@ -177,6 +177,18 @@ test('a leaving relay that has no lanes left keeps the stream until it has recor
   expect(await claims('new')).toBe(true);
 });
 
+test('a relay that starts afresh after an error lets go of the stream, which another may by then be meant to read', async () => {
+  const o = await cdcOutbox();
+  await o.enable();
+  const beat = (relay: string, afresh = false) =>
+    o.rows(`SELECT outbox.heartbeat($1, 'standalone', 60, false, $2, 0)`, [relay, afresh]);
+  const claims = (relay: string) => o.isTrue('outbox.claim_stream($1) IS NOT NULL', [relay]);
+  for (const relay of ['first', 'second']) await beat(relay);
+  expect([await claims('second'), await claims('first')]).toEqual([true, false]);
+  await beat('second', true);
+  expect(await claims('first')).toBe(true);
+});
+
 test('a transaction larger than the relay may hold goes to the to-do list in portions', async () => {
   const o = await cdcOutbox();
   const queue = await o.subscribeQueue();

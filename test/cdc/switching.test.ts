@@ -137,6 +137,37 @@ test('a slot that is gone is noticed and recovered from, with events that retent
   await eventually(() => runRetention(o.db).then(() => o.rows('SELECT FROM outbox.events'))).toEqual([]);
 });
 
+test.each(['the slot is lost', 'a subscription turns strict'])(
+  'when %s beside an open transaction, what the slot had confirmed is not sent again',
+  async (change) => {
+    const o = await cdcOutbox();
+    const queue = await o.subscribeQueue();
+    await o.enable();
+    await o.write(5, 2);
+    const relay = o.startRelay();
+    await eventually(o.cdc).toMatchObject({
+      through_position: (await o.rows('SELECT outbox.last_position() AS p'))[0].p,
+    });
+    await relay.stop();
+    // As a relay reports after an error.
+    await o.db.query('UPDATE outbox.relays SET settled_position = 0');
+    const open = await openClient(o.url);
+    await open.query('BEGIN');
+    await insertEvent(open, 'open');
+    if (change === 'the slot is lost') {
+      await o.db.query('SELECT outbox.free_slot(), pg_drop_replication_slot(outbox.slot_name())');
+      await guardSlot(o.db);
+    } else {
+      const settings = { name: 'orders', destination: { type: 'sqs', queueUrl: queue.url }, strict_order: true };
+      await o.db.query('SELECT outbox.subscribe($1, false)', [JSON.stringify(settings)]);
+    }
+    await open.query('COMMIT');
+    await o.drain();
+    expect(versionsByAggregate(queue)).toEqual({ ...inOrder(5, 2), open: [1] });
+    expect(queue.arrivals.all.filter(({ body }) => !body.includes('open'))).toHaveLength(10);
+  },
+);
+
 const PUBLICATION = 'ALTER PUBLICATION outbox_events';
 const REMAKE_SLOT = `SELECT pg_drop_replication_slot(outbox.slot_name());
   SELECT pg_create_logical_replication_slot(outbox.slot_name(), 'pgoutput')`;
@@ -144,6 +175,12 @@ const REMAKE_SLOT = `SELECT pg_drop_replication_slot(outbox.slot_name());
 test.each([
   ['the slot is made anew', 'made anew', REMAKE_SLOT, ''],
   ['the publication is dropped', 'publication', 'DROP PUBLICATION outbox_events', ''],
+  [
+    'it gains a table',
+    'publication',
+    `CREATE TABLE t (); ${PUBLICATION} ADD TABLE t; INSERT INTO t DEFAULT VALUES`,
+    '',
+  ],
   ['it gains a filter', 'publication', `${PUBLICATION} SET TABLE outbox.events WHERE (lane < 0)`, ''],
   [
     'it drops the table for a while',

@@ -119,7 +119,10 @@ export class SlotReader {
   private receive(message: Pgoutput.Message & { exact: boolean }): Promise<void> | undefined {
     this.askedAt = undefined;
     if (!this.listener) return undefined;
-    if (message.tag === 'insert') return this.listener.event(new StreamedEvent(message.new as EventRow, message.exact));
+    // Another table's rows come only from a publication that was tampered with, which the next checkpoint finds.
+    if (message.tag === 'insert' && 'streamed_to' in message.new) {
+      return this.listener.event(new StreamedEvent(message.new as EventRow, message.exact));
+    }
     if (message.tag === 'message') this.listener.mark(message.prefix);
     else if (message.tag === 'commit') this.listener.commit(message.commitEndLsn as string);
     return undefined;
