@@ -180,6 +180,7 @@ CREATE TABLE outbox.backfills (
   awaited text[],
   done_through bigint NOT NULL,
   last_position bigint,
+  streamed_after bigint,
   PRIMARY KEY (subscription_id),
   FOREIGN KEY (subscription_id) REFERENCES outbox.subscriptions(id) ON DELETE CASCADE
 );
@@ -467,6 +468,12 @@ SELECT 'slot', 'cdc', through_position FROM outbox.cdc WHERE state <> 'off'
 UNION ALL
 SELECT 'subscription', s.name, b.done_through FROM outbox.backfills b JOIN outbox.subscriptions s ON s.id = b.subscription_id;
 
+-- A subscription that was dropped and made anew under its name starts with none.
+CREATE VIEW outbox.discards AS
+SELECT s.id AS subscription_id, a.event_id, a.reason, a.id AS act
+FROM outbox.audit_log a JOIN outbox.subscriptions s ON s.name = a.subscription AND a.acted_at > s.created_at
+WHERE a.action IN ('discard', 'dlq discard') AND a.event_id IS NOT NULL;
+
 CREATE VIEW outbox.parked AS
 SELECT a.subscription_id, a.lane, a.aggregate_key, a.parked_at, a.rejections, a.last_error, d.turn, d.tombstone,
   -- An event that was deleted by hand still needs a name to be discarded by.
@@ -474,7 +481,8 @@ SELECT a.subscription_id, a.lane, a.aggregate_key, a.parked_at, a.rejections, a.
 FROM outbox.set_aside a
 LEFT JOIN LATERAL (
   SELECT * FROM outbox.deliveries WHERE (subscription_id, lane, aside) = (a.subscription_id, a.lane, a.aggregate_key)
-    AND turn >= a.first_turn ORDER BY turn LIMIT 1) d ON true
+    -- Not simply the first: a live event can commit ahead of a replayed one that is parked.
+    AND turn >= coalesce(a.failed_turn, a.first_turn) ORDER BY turn LIMIT 1) d ON true
 LEFT JOIN outbox.events e ON e.position = d.position
 WHERE a.parked_at IS NOT NULL;
 
@@ -495,6 +503,8 @@ FROM pg_replication_slots WHERE slot_name = outbox.slot_name();
 -- Changes with any change to the publication, even one that is undone: events written meanwhile never reach the slot.
 -- The table is found by name within one snapshot, since sealing a partition replaces it.
 CREATE VIEW outbox.publication AS
-SELECT concat_ws(' ', p.oid, p.xmin, r.oid) AS version, obj_description(p.oid, 'pg_publication') AS trusted_version
+SELECT obj_description(p.oid, 'pg_publication') AS trusted_version, concat_ws(' ', p.oid, p.xmin,
+  ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid ORDER BY 1),
+  ARRAY(SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid ORDER BY 1)) AS version
 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
 WHERE p.pubname = 'outbox_events' AND c.relname = 'events' AND c.relnamespace = to_regnamespace('outbox');

@@ -44,6 +44,7 @@ CREATE FUNCTION outbox.record_event() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
   version bigint;
+  queued integer;
   stored outbox.events;
 BEGIN
   NEW.schema_version := coalesce(NEW.schema_version, 1);
@@ -126,10 +127,14 @@ BEGIN
   NEW.queue_for := NULL;
 
   IF current_setting('transaction_isolation') = 'serializable' THEN
-    -- The position may be taken. That is reported at the end of the statement, in words that name the cause.
+    -- The position may be taken, and the error should name the cause. Elsewhere this would only slow the insert.
     INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key)
     SELECT id, NEW.lane, NEW.position, NEW.position, NEW.aggregate_key
     FROM outbox.recipients(NEW.aggregate_type, NEW.event_type) ON CONFLICT DO NOTHING;
+    GET DIAGNOSTICS queued = ROW_COUNT;
+    IF queued < (SELECT count(*) FROM outbox.recipients(NEW.aggregate_type, NEW.event_type)) THEN
+      PERFORM outbox.refuse_lagging_positions();
+    END IF;
   ELSE
     INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key)
     SELECT id, NEW.lane, NEW.position, NEW.position, NEW.aggregate_key

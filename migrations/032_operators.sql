@@ -12,6 +12,12 @@ CREATE TABLE outbox.audit_log (
 );
 CREATE INDEX audit_log_by_event ON outbox.audit_log (event_id) WHERE event_id IS NOT NULL;
 
+-- A subscription that was dropped and made anew under its name starts with none.
+CREATE VIEW outbox.discards AS
+SELECT s.id AS subscription_id, a.event_id, a.reason, a.id AS act
+FROM outbox.audit_log a JOIN outbox.subscriptions s ON s.name = a.subscription AND a.acted_at > s.created_at
+WHERE a.action IN ('discard', 'dlq discard') AND a.event_id IS NOT NULL;
+
 -- Messages on their way out of a dead-letter queue. A FIFO queue shows a message only once those before it are
 -- deleted, so they are gathered here to be sorted, and so that an interrupted command loses none.
 CREATE TABLE outbox.dead_letters (
@@ -34,7 +40,8 @@ SELECT a.subscription_id, a.lane, a.aggregate_key, a.parked_at, a.rejections, a.
 FROM outbox.set_aside a
 LEFT JOIN LATERAL (
   SELECT * FROM outbox.deliveries WHERE (subscription_id, lane, aside) = (a.subscription_id, a.lane, a.aggregate_key)
-    AND turn >= a.first_turn ORDER BY turn LIMIT 1) d ON true
+    -- Not simply the first: a live event can commit ahead of a replayed one that is parked.
+    AND turn >= coalesce(a.failed_turn, a.first_turn) ORDER BY turn LIMIT 1) d ON true
 LEFT JOIN outbox.events e ON e.position = d.position
 WHERE a.parked_at IS NOT NULL;
 

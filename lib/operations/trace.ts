@@ -58,9 +58,7 @@ const STANDINGS = `
     SELECT * FROM outbox.deliveries_of(e.position, e.lane, e.aggregate_key) WHERE subscription_id = s.id ORDER BY turn LIMIT 1) d ON true
   LEFT JOIN LATERAL (SELECT * FROM outbox.parked WHERE (subscription_id, aggregate_key) = (s.id, e.aggregate_key) LIMIT 1) p ON true
   LEFT JOIN LATERAL (
-    SELECT reason FROM outbox.audit_log
-    WHERE event_id = e.event_id AND subscription = s.name AND action IN ('discard', 'dlq discard') AND acted_at > s.created_at
-    ORDER BY id DESC LIMIT 1) dropped ON true
+    SELECT reason FROM outbox.discards WHERE (subscription_id, event_id) = (s.id, e.event_id) ORDER BY act DESC LIMIT 1) dropped ON true
   WHERE e.position = CAST($1 AS bigint) ORDER BY s.name`;
 
 /** Where an event stands for each subscription, judged by the filters that they have now. */

@@ -1,3 +1,4 @@
+import { ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { describe, expect, test } from 'vitest';
 import { build, verify } from '../../lib/operations/rebuild/build.js';
 import { linkTo } from '../../lib/operations/rebuild/consumer-link.js';
@@ -96,6 +97,10 @@ describe.each(['aurora', 'dynamodb'])('with the %s inbox', (kind) => {
     // The new copy gets this one from history, while its mail has yet to be sent.
     await shop.deposit(['b']);
     await shop.must('rebuild', '--switch');
+    expect((await shop.run('rebuild', '--finish', '--yes', '--wait', '0')).stderr).toMatch(/would lose their effects/);
+    // Nor while it is hidden in the queue, as after a failed attempt.
+    await shop.drain();
+    await new SQSClient().send(new ReceiveMessageCommand({ QueueUrl: shop.queue.url, VisibilityTimeout: 600 }));
     expect((await shop.run('rebuild', '--finish', '--yes', '--wait', '0')).stderr).toMatch(/would lose their effects/);
     await shop.deliver();
 

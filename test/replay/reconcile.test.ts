@@ -3,8 +3,9 @@ import { linkTo } from '../../lib/operations/rebuild/consumer-link.js';
 import { takeSnapshot } from '../../lib/operations/reconcile/snapshot.js';
 import { runRetention } from '../../lib/operations/retention.js';
 import { findSubscription } from '../../lib/operations/subscriptions.js';
-import { outbox } from '../support/cli.js';
+import { outbox, outboxJson } from '../support/cli.js';
 import { openDatabase } from '../support/drivers.js';
+import { operatorOf } from '../support/operator.js';
 import { ledger } from './ledger.js';
 
 const findings = ({ differences }) => Object.fromEntries(differences.map((each) => [each.aggregateId, each.finding]));
@@ -101,4 +102,25 @@ test("retention removes the copy of the user's rows that a killed comparison lef
   await shop.db.query(`UPDATE outbox.snapshots SET used_at = used_at - interval '25 hours'`);
   expect(await keptAfterRetention()).toEqual([2, 2]);
   expect(await shop.rows('SELECT id FROM outbox.snapshots')).toEqual([{ id: 2 }]);
+});
+
+test.each(['any', 'latest'])('under %s, an event that an operator discarded is no divergence', async (ordering) => {
+  const shop = await ledger('aurora', { ordering, projection: null });
+  await shop.deposit(['a']);
+  await shop.deliver();
+  await shop.deposit(['a']);
+  await operatorOf(shop.db, shop.url, []).park(['account:a:2']);
+  await outboxJson('discard', 'ledger', '--all', '--reason', 'refused', '--yes', '--database-url', shop.url);
+  expect(await shop.must('reconcile', '--wait', '0')).toMatchObject({ diverged: 0, lagging: 0 });
+});
+
+test('a replay gives versions to a consumer that has turned from any to latest, and applies nothing twice', async () => {
+  const shop = await ledger('aurora', { ordering: 'latest', projection: null });
+  await shop.deposit(['a']);
+  await shop.drain();
+  await shop.db.query(`SELECT outbox.inbox_receive('ledger', $1, 'any')`, shop.take());
+  expect((await shop.run('reconcile', '--wait', '0')).answer).toMatchObject({ diverged: 1 });
+  await outboxJson('replay', 'ledger', '--all', '--yes', '--database-url', shop.url);
+  await shop.deliver();
+  expect([(await shop.must('reconcile')).diverged, shop.mails]).toEqual([0, []]);
 });

@@ -3,6 +3,7 @@ import { runRetention, setRetention } from '../../lib/operations/retention.js';
 import { arrived, aws, untilArrived } from '../support/aws.js';
 import { outbox, outboxJson } from '../support/cli.js';
 import { DRIVERS } from '../support/drivers.js';
+import { openClient } from '../support/postgres.js';
 import { eventually, inOrder, insertEvent, outboxFor, rejectEvents, versionsByAggregate } from '../support/relay.js';
 
 async function setUp(driver?) {
@@ -211,4 +212,37 @@ test('a replay can be started in a copy that came without its sequences', async 
   await box.db.query('ALTER TABLE outbox.replays ALTER id RESTART');
   await outboxJson('restored', '--nothing-lost', '--database-url', box.url);
   expect(await box.replay('--aggregate-id', 'a1')).toMatchObject({ id: 2 });
+});
+
+test('a discard takes the replayed event that was parked, not a live one that commits ahead of it', async () => {
+  const box = await setUp();
+  const queue = await box.subscribeQueue();
+  await insertEvent(box.db, 'a');
+  await box.drain();
+  const late = await openClient(box.url);
+  await late.query('BEGIN');
+  await insertEvent(late, 'a');
+  await box.replay('--all');
+  rejectEvents(({ id }) => id === 'order:a:1');
+  box.startRelay();
+  const parked = () => box.rows('SELECT event_id FROM outbox.parked');
+  await eventually(parked).toEqual([{ event_id: 'order:a:1' }]);
+  await late.query('COMMIT');
+  await eventually(() => box.rows('SELECT FROM outbox.deliveries WHERE aside <> 0')).toHaveLength(2);
+  expect(await parked()).toEqual([{ event_id: 'order:a:1' }]);
+  await outboxJson('discard', 'orders', '--all', '--reason', 'refused', '--yes', '--database-url', box.url);
+  await untilArrived(queue, 2);
+  expect(versionsByAggregate(queue)).toEqual({ a: [1, 2] });
+});
+
+test("under SERIALIZABLE, a lagging sequence that repeats a replay's turn refuses the event", async () => {
+  const box = await setUp();
+  await box.subscribeQueue();
+  await insertEvent(box.db, 'a');
+  await box.db.query(`
+    INSERT INTO outbox.deliveries (subscription_id, lane, turn, position, aggregate_key, generation)
+    SELECT 1, lane, outbox.last_position() + 1, 1, 1, 1 FROM generate_series(0, 15) lane`);
+  const producer = await openClient(box.url);
+  await producer.query('BEGIN ISOLATION LEVEL SERIALIZABLE');
+  await expect(insertEvent(producer, 'b')).rejects.toThrow('lags behind');
 });

@@ -1,5 +1,6 @@
 import { OutboxError } from '../../errors.js';
 import { recordActs } from '../audit.js';
+import { queueDepth } from '../queues.js';
 import { inReadCommitted } from '../read-committed.js';
 import { type Reconciliation, reconcile, waitForConsumer } from '../reconcile/reconcile.js';
 import { dropSnapshot } from '../reconcile/snapshot.js';
@@ -31,6 +32,13 @@ export async function awaitOldCopy(link: Link, waitSeconds: number, limit: numbe
   if (old.lagging > 0) {
     throw new OutboxError(
       `Events of ${old.lagging} of its aggregates have yet to reach ${subscription.name}, and would lose their effects. Repeat this once they have. See: outbox status`,
+    );
+  }
+  // One that failed waits unseen for its next attempt, and looks like one that is lost.
+  const { destination } = subscription;
+  if (old.diverged > 0 && destination.type === 'sqs' && (await queueDepth(destination.queueUrl)) > 0) {
+    throw new OutboxError(
+      `${subscription.name} lacks events of ${old.diverged} of its aggregates. They may still be in its queue, and would lose their effects. Repeat this once they are applied or the queue is empty. To let it empty: outbox pause ${subscription.name}`,
     );
   }
   return old;

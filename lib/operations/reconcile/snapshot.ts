@@ -26,6 +26,7 @@ const isOwed = (
 
 const REACHES_HANDLER = `outbox.matches(s.aggregate_types, s.event_types, e.aggregate_type, e.event_type)
   AND outbox.matches(NULL, wanted."eventTypes", NULL, e.event_type) AND e.headers -> 'outbox.erased' IS NULL
+  AND NOT EXISTS (SELECT FROM outbox.discards d WHERE (d.subscription_id, d.event_id) = (s.id, e.event_id))
   AND ${isOwed('e.position', 'e.aggregate_key')}`;
 
 const EVENTS = `
