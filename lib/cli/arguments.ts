@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander';
 import parseDuration from 'parse-duration';
+import { EVENT_LIMITS } from '../event/event.js';
 
 const DECIMAL = /^(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d+)?$/;
 const UNIT = 'ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?|y|years?';
@@ -29,7 +30,8 @@ export function rate(text: string): number {
 export function bytes(text: string): number {
   const [, amount = '', prefix = ''] = /^([\d,.]+) ?(?:([km])i?)?b?$/.exec(text.trim().toLowerCase()) ?? [];
   const value = amount && Math.ceil(positiveNumber(amount) * 1024 ** ['', 'k', 'm'].indexOf(prefix));
-  if (!value || value > 900 * 1024) throw new InvalidArgumentError('Give a size up to 900KB, such as 500 or 2KB.');
+  if (!value || value > EVENT_LIMITS.eventBytes)
+    throw new InvalidArgumentError('Give a size up to 900KB, such as 500 or 2KB.');
   return value;
 }
 

@@ -96,16 +96,21 @@ export class Applier<Tools> {
     const { inbox, settings, space, deadline } = this.parts;
     const hook = settings.fetchMissing;
     if (!hook) return false;
+    let fetched: readonly Message[] = [];
     try {
       const gap = await deadline.forInbox(inbox.nextHeld(held, settings.ordering));
       if (!gap || gap.ready) return gap !== undefined;
-      for (const message of await deadline.forHandler(() => fetchMissing(hook, held, gap))) await this.receive(message);
+      fetched = await deadline.forHandler(() => fetchMissing(hook, held, gap));
+      for (const message of fetched) await this.receive(message);
     } catch (error) {
       // The event is safely held. Failing it would block its group, and with it the very event that is missing.
       logger().warn('Could not fill a gap', {
         space,
         ...logFields(held),
-        error: describeWithoutPayload(error, held.payload),
+        error: describeWithoutPayload(
+          error,
+          [held, ...fetched].map(({ payload }) => payload),
+        ),
       });
     }
     return true;

@@ -1,4 +1,5 @@
 import { DISCARDED_TYPE, ERASED_HEADER } from '../event/envelope.js';
+import { EVENT_LIMITS } from '../event/event.js';
 import { parseJson } from '../event/json.js';
 import { DeadLetterError } from './errors.js';
 
@@ -28,8 +29,6 @@ export interface Message extends Aggregate {
   readonly substitute: boolean;
 }
 
-const MAX_VERSION = 2n ** 63n - 1n;
-
 const foreign = (problem: string, detail?: string) =>
   new DeadLetterError(`The message is not an outbox event: ${problem}.`, detail);
 
@@ -43,7 +42,8 @@ export function readMessage(body: string): Message {
   };
   const version = (name: string) => {
     const value = envelope[name];
-    if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) <= MAX_VERSION) return BigInt(value);
+    if (typeof value === 'string' && /^\d{1,19}$/.test(value) && BigInt(value) <= EVENT_LIMITS.aggregateVersion)
+      return BigInt(value);
     throw foreign(`${name} must be a whole number written as text`);
   };
 
@@ -63,10 +63,10 @@ export function readMessage(body: string): Message {
     body,
     source: String(envelope.source),
     // A derived id can outgrow the limit on one that a producer supplies.
-    eventId: text('id', 1024),
-    eventType: text('type', 128),
-    aggregateType: text('aggregatetype', 100),
-    aggregateId: text('subject', 255),
+    eventId: text('id', 2 * EVENT_LIMITS.eventIdLength),
+    eventType: text('type', EVENT_LIMITS.eventTypeLength),
+    aggregateType: text('aggregatetype', EVENT_LIMITS.aggregateTypeLength),
+    aggregateId: text('subject', EVENT_LIMITS.aggregateIdLength),
     version: version('aggregateversion'),
     awaitedVersion: startsHere || envelope.previousversion === undefined ? undefined : version('previousversion'),
     startsHere,

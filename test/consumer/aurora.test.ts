@@ -106,6 +106,18 @@ describe.each(DRIVERS)('over %s', (driver) => {
     }
   });
 
+  test('a log holds no word of a fetched event that the handler failed on', async () => {
+    const warn = vi.spyOn(logger(), 'warn');
+    onTestFinished(() => warn.mockRestore());
+    const fetchMissing = async () => [{ aggregateVersion: 1, eventType: 'Changed', payload: { name: 'hemlock' } }];
+    const sub = await subscriber(store, { ordering: 'strict', fetchMissing });
+    sub.handle = ({ payload }) => Promise.reject(new Error(`No such plant: ${payload.name}`));
+    await sub.deliver('a2');
+    expect(warn.mock.calls).toMatchObject([
+      ['Could not fill a gap', { error: expect.stringMatching(/plant: \*\*\*$/) }],
+    ]);
+  });
+
   test.runIf(driver === 'pg')('above READ COMMITTED, closing a gap cannot miss an event held meanwhile', async () => {
     const sub = await subscriber(store, { ordering: 'strict' });
     await sub.deliver('a1');
