@@ -5,6 +5,7 @@ import { checkSubscriptionName } from '../subscription-name.js';
 import { definedFunction } from './functions.js';
 import { isElsewhere, owningStack } from './placement.js';
 import { refuse } from './refuse.js';
+import { givenDestination } from './subscription/destination.js';
 import type { SubscriptionProps } from './subscription/props.js';
 
 // Each one adds an inline policy to the relay's role and to the provisioner's, and IAM allows a role 10,240 characters.
@@ -32,13 +33,14 @@ export class Layout {
   }
 
   /** A subscription lies beside its target, unless the outbox needs the target's stack deployed first. */
-  place(name: string, { handler, queue, eventBus, inbox }: SubscriptionProps): { scope: Construct; id: string } {
+  place(name: string, props: SubscriptionProps): { scope: Construct; id: string } {
+    const { handler, inbox } = props;
     this.claimName(name);
     const defined = handler && definedFunction(handler);
     if (defined) this.claimFunction(defined, name, inbox !== undefined);
     if (defined && inbox) this.checkDependent(defined);
 
-    const target = handler ?? queue ?? eventBus;
+    const target = handler ?? givenDestination(props);
     const stack = target && !isElsewhere(this.outbox, target) ? Stack.of(target) : this.stack;
     const [parent, id] =
       stack === this.stack || this.upstream.has(stack)

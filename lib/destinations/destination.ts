@@ -29,10 +29,14 @@ export interface Destination {
 
 /** A kind of destination. `Settings` is what a subscription stores. */
 export interface DestinationKind<Settings> {
+  /** What people call one, such as `queue`. */
+  readonly noun: string;
   /** Throws an `OutboxError` if no event could ever be delivered with these settings. */
   check(settings: Settings): void;
   /** The queue or bus, for people to read. */
   address(settings: Settings): string;
+  /** Absent unless the settings name one. */
+  region(settings: Settings): string | undefined;
   /** No call may keep its connection for longer than `timeoutMs`. */
   open(settings: Settings, timeoutMs: number): Promise<Destination>;
 }

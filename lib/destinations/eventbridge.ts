@@ -13,7 +13,9 @@ const ABOUT_CONTENT = /MalformedDetail|InvalidArgument|ValidationException/;
 const BUS_TRUSTED_MS = 5000;
 
 export const eventBridge: DestinationKind<EventBridgeSettings> = {
+  noun: 'bus',
   address: ({ eventBus }) => eventBus,
+  region: ({ eventBus }) => eventBus.split(':')[3],
 
   check({ eventBus }) {
     if (!/^(arn:aws[\w-]*:events:[a-z0-9-]+:\d{12}:event-bus\/)?[\w./-]{1,256}$/.test(eventBus)) {
@@ -21,9 +23,10 @@ export const eventBridge: DestinationKind<EventBridgeSettings> = {
     }
   },
 
-  async open({ eventBus }, timeoutMs) {
+  async open(settings, timeoutMs) {
+    const { eventBus } = settings;
     const sdk = await import('@aws-sdk/client-eventbridge');
-    const client = new sdk.EventBridgeClient({ ...clientSettings(timeoutMs), region: eventBus.split(':')[3] });
+    const client = new sdk.EventBridgeClient({ ...clientSettings(timeoutMs), region: this.region(settings) });
 
     // PutEvents reports success for a bus that does not exist, so the bus is looked for first. Looking draws on the
     // account's small quota for managing EventBridge, so one look serves for a while. That loses nothing: a bus can be

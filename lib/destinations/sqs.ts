@@ -3,7 +3,7 @@ import type { BatchResultErrorEntry } from '@aws-sdk/client-sqs';
 import { describeError, OutboxError } from '../errors.js';
 import { blamingTheCulprit } from './culprit.js';
 import { ACCEPTED, clientSettings, type DestinationKind, type Message, type Outcome } from './destination.js';
-import { backlogOf, queueLocation } from './sqs-queue.js';
+import { backlogOf, queueLocation, queueRegion } from './sqs-queue.js';
 
 export interface SqsSettings {
   readonly type: 'sqs';
@@ -37,7 +37,9 @@ export const sendingSettings = (queueUrl: string, timeoutMs: number) => ({
 });
 
 export const sqs: DestinationKind<SqsSettings> = {
+  noun: 'queue',
   address: ({ queueUrl }) => queueUrl,
+  region: ({ queueUrl }) => queueRegion(queueUrl),
 
   check({ queueUrl }) {
     if (!/^https?:\/\//.test(queueUrl) || !URL.canParse(queueUrl)) {

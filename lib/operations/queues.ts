@@ -1,7 +1,7 @@
 import type { SQSClient } from '@aws-sdk/client-sqs';
-import type { DestinationSettings } from '../destinations/registry.js';
+import { type DestinationSettings, destinationKind } from '../destinations/registry.js';
 import type { SqsSettings } from '../destinations/sqs.js';
-import { backlogOf, type QueueAttributes, queueLocation, queueRegion } from '../destinations/sqs-queue.js';
+import { backlogOf, type QueueAttributes, queueLocation } from '../destinations/sqs-queue.js';
 import { answerWithin } from '../waiting.js';
 
 export type SqsSdk = typeof import('@aws-sdk/client-sqs');
@@ -50,11 +50,8 @@ export async function deadLetterDepth(destination: DestinationSettings): Promise
 
 /** Throws if the SDK lacks credentials, or a region for one of these. A relay would retry that for ever. */
 export async function requireAwsSettings(destinations: readonly DestinationSettings[]): Promise<void> {
-  const namesRegion = (each: DestinationSettings) =>
-    (each.type === 'sqs' && queueRegion(each.queueUrl)) ||
-    (each.type === 'eventbridge' && each.eventBus.startsWith('arn:'));
   await withSqs('', async ({ config }) => {
-    if (!destinations.every(namesRegion)) await config.region();
+    if (!destinations.every((each) => destinationKind(each).region(each))) await config.region();
     await config.credentials();
   });
 }

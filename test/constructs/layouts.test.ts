@@ -291,3 +291,8 @@ test("a producer deploys after its stack's subscriptions, so that they get its f
   expect(registrations).toHaveLength(3);
   expect(one(single, 'Lambda::Function', 'Checkout').DependsOn).toEqual(expect.arrayContaining(registrations));
 });
+
+test('a handler is pointed at a DynamoDB inbox only once that has been filled from any earlier one', () => {
+  const registration = resources(single, 'OutboxSubscription').find(({ name }) => name.includes('shipping'));
+  expect(one(single, 'Lambda::Function', 'Shipping').DependsOn).toContain(registration.name);
+});

@@ -3,14 +3,14 @@ import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
 import type { IEventBus } from 'aws-cdk-lib/aws-events';
 import type { IQueue, Queue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
-import type { DestinationSettings } from '../../destinations/registry.js';
 import type { Provisioner } from '../database/provisioner.js';
 import type { DatabaseRole } from '../database/role.js';
 import { definedFunction } from '../functions.js';
 import { MeasuredSubscription } from '../monitoring/metrics.js';
-import { allow, allowKey, attachPolicy } from '../permissions.js';
+import { attachPolicy } from '../permissions.js';
 import type { Relay } from '../relay.js';
 import { ConsumerInbox } from './consumer-inbox.js';
+import { givenDestination, wiringOf } from './destination.js';
 import { feed } from './feed.js';
 import type { SubscriptionProps } from './props.js';
 import { SubscriptionQueues } from './queues.js';
@@ -48,8 +48,9 @@ export class Subscription extends MeasuredSubscription {
     const { provisioner, relay } = host;
     this.deploymentName = provisioner.deployment.name;
     const { handler, ordering, eventTypes } = props;
-    const queues =
-      props.queue || props.eventBus ? undefined : new SubscriptionQueues(this, 'Queues', provisioner.deployment, props);
+    const queues = givenDestination(props)
+      ? undefined
+      : new SubscriptionQueues(this, 'Queues', provisioner.deployment, props);
     this.eventBus = props.eventBus;
     this.queue = props.queue ?? queues?.queue;
     this.deadLetterQueue =
@@ -72,8 +73,8 @@ export class Subscription extends MeasuredSubscription {
     this.databaseRole = inbox?.databaseRole;
     this.inboxTable = inbox?.table;
 
-    const { destination, permissions } = this.destination(props);
-    if (this.eventBus) provisioner.database.network?.reach('events');
+    const { destination, permissions, service } = wiringOf(props, this);
+    provisioner.database.network?.reach(service);
     const registration = provisioner.provision(this, 'Registration', 'Custom::OutboxSubscription', {
       subscription: {
         name: subscriptionName,
@@ -101,27 +102,7 @@ export class Subscription extends MeasuredSubscription {
     }
     // An inbox that replaces an earlier one is filled at registration, before which nothing may be consumed.
     if (handler && queues) feed(this, handler, queues.queue, inbox, props).node.addDependency(registration);
-  }
-
-  private destination({ queue: theirQueue }: SubscriptionProps) {
-    if (this.eventBus) {
-      const { eventBusArn } = this.eventBus;
-      return {
-        destination: { type: 'eventbridge', eventBus: eventBusArn } satisfies DestinationSettings,
-        permissions: [allow(['events:PutEvents', 'events:DescribeEventBus'], eventBusArn)],
-      };
-    }
-    const { queueUrl, queueArn } = this.queue as IQueue;
-    return {
-      destination: {
-        type: 'sqs',
-        queueUrl,
-        deadLetterQueueUrl: this.deadLetterQueue?.queueUrl,
-      } satisfies DestinationSettings,
-      permissions: [
-        allow(['sqs:SendMessage', 'sqs:GetQueueAttributes'], queueArn),
-        ...allowKey(theirQueue?.encryptionMasterKey, 'write', 'sqs'),
-      ],
-    };
+    // The function too, since an earlier subscription's mapping goes on feeding it until the deploy ends.
+    if (inbox?.table) defined?.node.defaultChild?.node.addDependency(registration);
   }
 }

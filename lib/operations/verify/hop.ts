@@ -1,6 +1,7 @@
 /** One step of an event's way, and what became of the canary there. */
 export interface Hop {
-  readonly hop: 'commit' | 'relay' | 'queue' | 'bus' | 'consumer' | 'inbox';
+  /** `commit`, `relay`, the destination's noun, `consumer` or `inbox`. */
+  readonly hop: string;
   readonly subscription?: string;
   /** `skipped` proves nothing either way. */
   readonly status: 'ok' | 'failed' | 'skipped';

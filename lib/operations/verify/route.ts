@@ -1,4 +1,5 @@
 import type { CanaryAnswer, ControlCall } from '../../consumer/projection/control.js';
+import { destinationKind } from '../../destinations/registry.js';
 import { describeError } from '../../errors.js';
 import { isMissingQueue, queueAttributes } from '../queues.js';
 import { sendToLambda } from '../rebuild/consumer-link.js';
@@ -71,7 +72,7 @@ export class Route {
   get hops(): Hop[] {
     const { name: subscription, destination } = this.subscription;
     const outcomes = [
-      [destination.type === 'sqs' ? 'queue' : 'bus', this.queue],
+      [destinationKind(destination).noun, this.queue],
       ['consumer', this.consumer],
       ['inbox', this.inbox],
     ] as const;
