@@ -1,6 +1,6 @@
 import { auroraConsumer } from '../../lib/consumer/index.js';
+import { linkTo } from '../../lib/operations/consumer-link.js';
 import { build, verify } from '../../lib/operations/rebuild/build.js';
-import { linkTo } from '../../lib/operations/rebuild/consumer-link.js';
 import { findRebuild, startRebuild } from '../../lib/operations/rebuild/record.js';
 import { finishRebuild, pointReaders } from '../../lib/operations/rebuild/switch.js';
 import { findSubscription } from '../../lib/operations/subscriptions.js';

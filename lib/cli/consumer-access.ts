@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { OutboxError } from '../errors.js';
-import { type Link, linkTo, sendToInbox, sendToLambda, sendToModule } from '../operations/rebuild/consumer-link.js';
+import { type Link, linkTo, sendToInbox, sendToLambda, sendToModule } from '../operations/consumer-link.js';
 import { DEFAULT_WAIT_SECONDS, type Reconciliation } from '../operations/reconcile/reconcile.js';
 import { approveQuery } from '../operations/reconcile/snapshot.js';
 import { limitOption, nonBlank, seconds } from './arguments.js';

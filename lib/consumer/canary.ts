@@ -2,9 +2,9 @@ import type { SQSRecord } from 'aws-lambda';
 import { describeError } from '../errors.js';
 import { CANARY_TYPE, renderEnvelope } from '../event/envelope.js';
 import { logger } from '../telemetry/logger.js';
+import type { CanaryAnswer } from './control.js';
+import type { Invocation } from './invocation.js';
 import { readMessage } from './message.js';
-import type { CanaryAnswer } from './projection/control.js';
-import type { Invocation } from './projection/invocation.js';
 
 // Its own space, so that its marker can never be taken for an event's.
 const spaceOf = (subscription: string) => `${subscription}/canary`;

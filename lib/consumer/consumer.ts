@@ -1,18 +1,18 @@
 import type { Context, SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import { OutboxError } from '../errors.js';
 import type { EventDefinition } from '../event/define-event.js';
+import { answer } from './answer.js';
 import type { ApplierParts } from './applier.js';
 import { runBatch } from './batch.js';
 import { isCanary, receiveCanaries } from './canary.js';
+import { isControlCall } from './control.js';
 import { Deadline } from './deadline.js';
 import { Failures } from './failures.js';
+import type { Invocation } from './invocation.js';
 import type { Message } from './message.js';
 import { type ConsumerOptions, type ConsumerSettings, resolveSettings } from './options.js';
-import { answer } from './projection/answer.js';
-import { isControlCall } from './projection/control.js';
 import { openEveryCopy } from './projection/every-copy.js';
-import type { Invocation } from './projection/invocation.js';
-import type { InboxStore } from './projection/store.js';
+import type { InboxStore } from './store.js';
 import { Tally } from './tally.js';
 
 /** A Lambda handler for an SQS event source that has `ReportBatchItemFailures` on. */

@@ -1,7 +1,7 @@
 import { ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { describe, expect, test } from 'vitest';
+import { linkTo } from '../../lib/operations/consumer-link.js';
 import { build, verify } from '../../lib/operations/rebuild/build.js';
-import { linkTo } from '../../lib/operations/rebuild/consumer-link.js';
 import { findRebuild, startRebuild } from '../../lib/operations/rebuild/record.js';
 import { findSubscription } from '../../lib/operations/subscriptions.js';
 import { outbox } from '../support/cli.js';

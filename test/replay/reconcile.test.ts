@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { linkTo } from '../../lib/operations/rebuild/consumer-link.js';
+import { linkTo } from '../../lib/operations/consumer-link.js';
 import { takeSnapshot } from '../../lib/operations/reconcile/snapshot.js';
 import { runRetention } from '../../lib/operations/retention.js';
 import { findSubscription } from '../../lib/operations/subscriptions.js';

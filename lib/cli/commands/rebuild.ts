@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { OutboxError } from '../../errors.js';
+import type { Link } from '../../operations/consumer-link.js';
 import { build, verify } from '../../operations/rebuild/build.js';
-import type { Link } from '../../operations/rebuild/consumer-link.js';
 import { chooseSource, findRebuild, type Rebuild, type Source, startRebuild } from '../../operations/rebuild/record.js';
 import { awaitOldCopy, cancelRebuild, finishRebuild, pointReaders } from '../../operations/rebuild/switch.js';
 import {

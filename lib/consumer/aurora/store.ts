@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Database, Transaction } from '../../database/database.js';
 import { queryOne } from '../../database/query-one.js';
 import { type Copies, onlyCopy } from '../projection/copies.js';
-import type { InboxStore } from '../projection/store.js';
+import type { InboxStore } from '../store.js';
 import { auroraInbox } from './inbox.js';
 
 export function auroraStore(db: Database): InboxStore<Transaction> {

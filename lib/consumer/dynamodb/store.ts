@@ -1,6 +1,6 @@
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { type Copies, onlyCopy } from '../projection/copies.js';
-import type { InboxStore, Question } from '../projection/store.js';
+import type { InboxStore, Question } from '../store.js';
 import { dynamoDbInbox } from './inbox.js';
 import { type Key, markerKey, type ProgressItem, progressKey } from './items.js';
 import { InboxTable } from './table.js';

@@ -1,8 +1,8 @@
 import type { Applier } from '../applier.js';
 import type { Verdict } from '../inbox.js';
+import { type Invocation, openApplier } from '../invocation.js';
 import type { Aggregate, Message } from '../message.js';
 import { onlyCopy } from './copies.js';
-import { type Invocation, openApplier } from './invocation.js';
 
 const keyOf = ({ aggregateType, aggregateId }: Aggregate) => JSON.stringify([aggregateType, aggregateId]);
 

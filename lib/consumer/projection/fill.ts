@@ -1,10 +1,10 @@
 import { OutboxError } from '../../errors.js';
+import { AT_ONCE, type Control, type Filling } from '../control.js';
 import type { OpenInbox } from '../inbox.js';
+import { type Invocation, openApplier } from '../invocation.js';
 import { type Message, readMessage } from '../message.js';
 import type { ConsumerSettings } from '../options.js';
 import { describeWithoutPayload } from '../redact.js';
-import { AT_ONCE, type Control, type Filling } from './control.js';
-import { type Invocation, openApplier } from './invocation.js';
 
 const EVENTS_PER_COMMIT = 100;
 

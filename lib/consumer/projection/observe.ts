@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
 import { OutboxError } from '../../errors.js';
 import { parseJson } from '../../event/json.js';
+import { AT_ONCE, type Control, type Expectation, type Observation } from '../control.js';
+import type { Invocation } from '../invocation.js';
 import { describeWithoutPayload } from '../redact.js';
-import { AT_ONCE, type Control, type Expectation, type Observation } from './control.js';
-import type { Invocation } from './invocation.js';
 
 const PROBLEM_LENGTH = 300;
 

@@ -1,7 +1,7 @@
 import type { Copies } from '../../consumer/projection/copies.js';
 import { OutboxError } from '../../errors.js';
+import type { Link } from '../consumer-link.js';
 import { type Reconciliation, reconcile } from '../reconcile/reconcile.js';
-import type { Link } from './consumer-link.js';
 import { catchUp, feedLacking } from './history.js';
 import { type Rebuild, updateRebuild } from './record.js';
 import { seed } from './seed.js';

@@ -1,7 +1,7 @@
-import type { Filling } from '../../consumer/projection/control.js';
+import type { Filling } from '../../consumer/control.js';
 import { OutboxError } from '../../errors.js';
-import type { Link } from './consumer-link.js';
-import { PageSize } from './pages.js';
+import type { Link } from '../consumer-link.js';
+import { PageSize } from '../pages.js';
 
 /** Gives pages of messages to a second copy, and learns how many its consumer takes in one invocation. */
 export class Feeder {

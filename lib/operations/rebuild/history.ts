@@ -1,9 +1,9 @@
 import { queryOne } from '../../database/query-one.js';
 import { renderEnvelope, type StoredEvent } from '../../event/envelope.js';
+import type { Link } from '../consumer-link.js';
+import { readPage } from '../pages.js';
 import type { Snapshot } from '../reconcile/snapshot.js';
-import type { Link } from './consumer-link.js';
 import { Feeder } from './feeder.js';
-import { readPage } from './pages.js';
 import { type Rebuild, updateRebuild } from './record.js';
 import { settledPosition } from './settled-position.js';
 

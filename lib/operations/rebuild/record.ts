@@ -3,11 +3,11 @@ import type { Queryable } from '../../database/database.js';
 import { OutboxError } from '../../errors.js';
 import { ERASED_HEADER } from '../../event/envelope.js';
 import { recordActs } from '../audit.js';
+import type { Link } from '../consumer-link.js';
 import { jsonRows } from '../json-rows.js';
 import { inReadCommitted } from '../read-committed.js';
 import { describeLoss, findLostHistory, holdRetention } from '../replay/survey.js';
 import type { Subscription } from '../subscriptions.js';
-import type { Link } from './consumer-link.js';
 
 export type Source = 'history' | 'snapshot';
 

@@ -3,11 +3,11 @@ import { queryOne } from '../../database/query-one.js';
 import { OutboxError } from '../../errors.js';
 import { renderEnvelope } from '../../event/envelope.js';
 import { EVENT_LIMITS } from '../../event/event.js';
+import type { Link } from '../consumer-link.js';
 import { utc } from '../json-rows.js';
+import { readPage } from '../pages.js';
 import { dropSnapshot, takeSnapshot } from '../reconcile/snapshot.js';
-import type { Link } from './consumer-link.js';
 import { Feeder } from './feeder.js';
-import { readPage } from './pages.js';
 import { type Rebuild, updateRebuild } from './record.js';
 import { settledPosition } from './settled-position.js';
 

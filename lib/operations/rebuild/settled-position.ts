@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { queryOne } from '../../database/query-one.js';
 import { Horizon } from '../../relay/horizon.js';
-import type { Link } from './consumer-link.js';
+import type { Link } from '../consumer-link.js';
 
 /** A position no lower than the last one drawn so far, up to which every writer has ended. It waits for them. */
 export async function settledPosition({ db, onProgress }: Link): Promise<number> {

@@ -1,11 +1,11 @@
 import { OutboxError } from '../../errors.js';
 import { recordActs } from '../audit.js';
+import type { Link } from '../consumer-link.js';
 import { queueDepth } from '../queues.js';
 import { inReadCommitted } from '../read-committed.js';
 import { type Reconciliation, reconcile, waitForConsumer } from '../reconcile/reconcile.js';
 import { dropSnapshot } from '../reconcile/snapshot.js';
 import { changeCopies } from './build.js';
-import type { Link } from './consumer-link.js';
 import type { Rebuild } from './record.js';
 
 /** Points readers at the new copy or back at the old. Both stay current, and the old one goes on running the effects. */

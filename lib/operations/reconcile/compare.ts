@@ -1,7 +1,7 @@
-import type { Expectation } from '../../consumer/projection/control.js';
+import type { Expectation } from '../../consumer/control.js';
 import { queryOne } from '../../database/query-one.js';
-import type { Link } from '../rebuild/consumer-link.js';
-import { PageSize, readPage } from '../rebuild/pages.js';
+import type { Link } from '../consumer-link.js';
+import { PageSize, readPage } from '../pages.js';
 import type { Snapshot } from './snapshot.js';
 
 interface Row extends Omit<Expectation, 'eventId'> {

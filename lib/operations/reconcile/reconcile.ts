@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Link } from '../consumer-link.js';
 import { queueAttributes } from '../queues.js';
-import type { Link } from '../rebuild/consumer-link.js';
 import { Comparison } from './compare.js';
 import { type Differences, type Excused, readDifferences } from './differences.js';
 import { dropSnapshot, type Snapshot, takeSnapshot } from './snapshot.js';

@@ -3,8 +3,8 @@ import { sqlState } from '../../database/errors.js';
 import { queryOne } from '../../database/query-one.js';
 import { describeError, OutboxError } from '../../errors.js';
 import { recordActs } from '../audit.js';
+import type { Link } from '../consumer-link.js';
 import { inReadCommitted } from '../read-committed.js';
-import type { Link } from '../rebuild/consumer-link.js';
 
 export interface Snapshot {
   readonly id: number;

@@ -1,8 +1,8 @@
-import type { CanaryAnswer, ControlCall } from '../../consumer/projection/control.js';
+import type { CanaryAnswer, ControlCall } from '../../consumer/control.js';
 import { destinationKind } from '../../destinations/registry.js';
 import { describeError } from '../../errors.js';
+import { sendToLambda } from '../consumer-link.js';
 import { isMissingQueue, queueAttributes } from '../queues.js';
-import { sendToLambda } from '../rebuild/consumer-link.js';
 import type { SubscriptionSignals } from '../signals.js';
 import type { Sighting } from './canary.js';
 import { brokerFailure, inboxFailure, invokeFailure, isLasting } from './causes.js';

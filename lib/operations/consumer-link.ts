@@ -1,12 +1,12 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { Control, ControlCall, Description } from '../../consumer/projection/control.js';
-import { CONSUMER_VARIABLES } from '../../consumer/settings.js';
-import type { Database } from '../../database/database.js';
-import { type DatabaseTarget, INBOX_TARGET_VARIABLE, regionOfArn } from '../../database/target.js';
-import { describeError, OutboxError } from '../../errors.js';
-import { answerWithin } from '../../waiting.js';
-import type { Subscription } from '../subscriptions.js';
+import type { Control, ControlCall, Description } from '../consumer/control.js';
+import { CONSUMER_VARIABLES } from '../consumer/settings.js';
+import type { Database } from '../database/database.js';
+import { type DatabaseTarget, INBOX_TARGET_VARIABLE, regionOfArn } from '../database/target.js';
+import { describeError, OutboxError } from '../errors.js';
+import { answerWithin } from '../waiting.js';
+import type { Subscription } from './subscriptions.js';
 
 /** Sends one call to a consumer's Lambda handler, wherever that runs. */
 export type Send = (call: ControlCall) => Promise<unknown>;
@@ -84,7 +84,7 @@ export async function sendToModule(file: string, subscription: Subscription, tar
 /** Reads the inbox itself, for a consumer whose code is out of reach. It knows no invariant and no second copy. */
 export async function sendToInbox(db: Database, { name, strictOrder, inbox, space }: Subscription): Promise<Send> {
   const outOfReach = new OutboxError(`Name the consumer of ${name} with --handler FILE or --function NAME.`);
-  const { auroraConsumer, dynamoDbConsumer } = await import('../../consumer/index.js');
+  const { auroraConsumer, dynamoDbConsumer } = await import('../consumer/index.js');
   if (space !== name) throw outOfReach;
   if (inbox?.type === 'dynamodb') {
     if (!strictOrder) throw outOfReach;

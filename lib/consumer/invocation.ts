@@ -1,5 +1,5 @@
-import { Applier, type ApplierParts } from '../applier.js';
-import type { Message } from '../message.js';
+import { Applier, type ApplierParts } from './applier.js';
+import type { Message } from './message.js';
 import type { InboxStore } from './store.js';
 
 /** What one run of a consumer's Lambda handler works with. */

@@ -1,4 +1,4 @@
-import type { Database, SqlValue } from '../../database/database.js';
+import type { Database, SqlValue } from '../database/database.js';
 
 const SLICE_BYTES = 32_000;
 const CALL_BYTES = 17 * SLICE_BYTES;

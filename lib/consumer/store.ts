@@ -1,6 +1,6 @@
-import type { OpenInbox } from '../inbox.js';
-import type { Aggregate } from '../message.js';
-import type { Copies } from './copies.js';
+import type { OpenInbox } from './inbox.js';
+import type { Aggregate } from './message.js';
+import type { Copies } from './projection/copies.js';
 
 /** Asks for an aggregate's version or, with `eventId`, whether that event of that `version` has a marker. */
 export interface Question extends Aggregate {

@@ -1,11 +1,11 @@
-import { OutboxError } from '../../errors.js';
-import { emitMetrics } from '../../telemetry/metrics.js';
-import { answerAboutCanary } from '../canary.js';
+import { OutboxError } from '../errors.js';
+import { emitMetrics } from '../telemetry/metrics.js';
+import { answerAboutCanary } from './canary.js';
 import type { Control, ControlCall } from './control.js';
-import { onlyCopy } from './copies.js';
-import { fill } from './fill.js';
 import type { Invocation } from './invocation.js';
-import { observe } from './observe.js';
+import { onlyCopy } from './projection/copies.js';
+import { fill } from './projection/fill.js';
+import { observe } from './projection/observe.js';
 
 /** The consumer's side of `Control`. */
 export function answer<Tools>(

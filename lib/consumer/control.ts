@@ -1,5 +1,5 @@
-import type { Ordering } from '../settings.js';
-import type { Copies } from './copies.js';
+import type { Copies } from './projection/copies.js';
+import type { Ordering } from './settings.js';
 import type { Question } from './store.js';
 
 export interface Description {
