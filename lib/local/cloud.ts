@@ -14,6 +14,7 @@ import { alarmArn } from './cloudwatch/service.js';
 import { Iam } from './iam/iam.js';
 import { Network } from './iam/network.js';
 import { scratchFolder } from './janitor.js';
+import { Deliveries } from './lambda/deliveries.js';
 import type { FunctionHost } from './lambda/function.js';
 import { Functions } from './lambda/service.js';
 import { Schedules } from './schedules.js';
@@ -35,6 +36,7 @@ export class Cloud implements FunctionHost {
   readonly responses = new Responses(this.certificate);
   readonly iam = new Iam();
   readonly functions = new Functions();
+  readonly deliveries = new Deliveries();
   /** By ARN. */
   readonly clusters = new Map<string, { readonly server: Cluster; securityGroups: string[] }>();
   /** How to rotate each secret that has a rotation, by ARN. */
@@ -83,17 +85,8 @@ export class Cloud implements FunctionHost {
 
   /** Moves the stand-ins, the functions and the databases forward together. */
   advanceTo(time: number): Promise<void> {
-    const { clock } = this.aws;
-    return this.schedules.holdDuring(async () => {
-      const offsetMs = this.clockOffsetMs + Math.max(0, time - clock.now());
-      await Promise.all([...this.clusters.values()].map(({ server }) => server.setClockOffset(offsetMs)));
-      for (let left = offsetMs - this.clockOffsetMs; left > 0; ) {
-        const step = Math.max(left - LONGEST_WALK_MS, Math.min(left, nextMinute(clock.now()) - clock.now()));
-        clock.advance(step);
-        left -= step;
-      }
-      for (const lambda of this.functions.values()) lambda.followClock();
-    });
+    // A batch that was under way would outlast its visibility timeout, and be delivered again.
+    return this.schedules.holdDuring(() => this.deliveries.holdDuring(() => this.moveClocks(time)));
   }
 
   async followReplicationGrants(): Promise<void> {
@@ -108,6 +101,18 @@ export class Cloud implements FunctionHost {
     await this.aws.stop();
     await Promise.all([...this.clusters.values()].map(({ server }) => server.postgres.stop()));
     this.home.remove();
+  }
+
+  private async moveClocks(time: number): Promise<void> {
+    const { clock } = this.aws;
+    const offsetMs = this.clockOffsetMs + Math.max(0, time - clock.now());
+    await Promise.all([...this.clusters.values()].map(({ server }) => server.setClockOffset(offsetMs)));
+    for (let left = offsetMs - this.clockOffsetMs; left > 0; ) {
+      const step = Math.max(left - LONGEST_WALK_MS, Math.min(left, nextMinute(clock.now()) - clock.now()));
+      clock.advance(step);
+      left -= step;
+    }
+    for (const lambda of this.functions.values()) lambda.followClock();
   }
 
   private authorize(permission: Permission, { accessKeyId, service }: Call): boolean {

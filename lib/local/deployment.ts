@@ -136,8 +136,9 @@ export class LocalDeployment {
     );
   }
 
+  /** A subscription's name gives its queue of events. Its dead letters are in `NAME/Queues/DeadLetters`. */
   queue(construct: ConstructRef): Queue {
-    return this.aws.sqs.queue(this.resource(construct, 'AWS::SQS::Queue').ref);
+    return this.aws.sqs.queue(this.stacks.find(construct, 'AWS::SQS::Queue', 'Queues/Events').provisioned.ref);
   }
 
   /** The only cluster, or this one. Its `url` signs in as the master user. */

@@ -145,6 +145,22 @@ const consumer = (statements: object[], VisibilityTimeout = 30) =>
     }),
   });
 
+test('a jump in time waits for a batch that is under way, which is then not delivered again', async () => {
+  const slow = `console.log('began'); await new Promise((resolve) => setTimeout(resolve, 500));`;
+  const local = await deployed(
+    stack({
+      Queue: resource('SQS::Queue'),
+      ...lambda('Fn', slow, { statements: [allow('sqs:*')] }),
+      Mapping: resource('Lambda::EventSourceMapping', { EventSourceArn: arn('Queue'), FunctionName: { Ref: 'Fn' } }),
+    }),
+  );
+  const [fn, queue] = [local.function('Fn'), local.queue('Queue')];
+  queue.send({ MessageBody: 'once' });
+  await until(() => expect(fn.logs).toEqual(['began']));
+  await local.advanceMinutes(5);
+  expect([fn.logs, queue.messages()]).toEqual([['began'], []]);
+});
+
 test('a failed record blocks its group until it is dead-lettered', async () => {
   const local = await deployed(consumer([allow('sqs:*')]));
   const [fn, queue] = [local.function('Fn'), local.queue('Queue')];

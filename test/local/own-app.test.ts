@@ -10,10 +10,13 @@ import { Code, Function as Lambda, Runtime } from 'aws-cdk-lib/aws-lambda';
 import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import { NodejsFunction } from 'aws-cdk-lib/aws-lambda-nodejs';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
+import { HostedRotation, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
 import { expect, test } from 'vitest';
 import { deployLocally } from '../../lib/local/index.js';
+import { clusterOf } from '../constructs/parts.js';
 import { deployApp, eventually, newApp } from '../support/local.js';
+import { openClient } from '../support/postgres.js';
 
 // An app as people really have them: a real account, two stages, and much that has nothing to do with an outbox.
 const app = newApp();
@@ -65,6 +68,10 @@ const eventBus = new EventBus(stack, 'Bus');
 const eventPattern = { detailType: ['OrderPaid'], detail: { data: { country: ['NZ'] } } };
 new Rule(stack, 'Paid', { eventBus, eventPattern, targets: [new SqsQueue(new Queue(stack, 'PaidOrders'))] });
 
+const cluster = clusterOf(stack);
+cluster.addRotationSingleUser();
+new Secret(stack, 'Hosted').addRotationSchedule('Rotation', { hostedRotation: HostedRotation.postgreSqlSingleUser() });
+
 const local = await deployApp(app, { omit: ['Prod', 'AWS::S3', 'Dev/Api', 'Report', 'Nightly'] });
 
 test('stacks for two accounts are refused until one is omitted', async () => {
@@ -77,6 +84,11 @@ test('one refusal names every resource, runtime and schedule that the runner lac
   expect(message).toContain('AWS::ApiGateway::RestApi (Dev/Api/Resource)');
   expect(message).toContain('the runtime python3.13 of AWS::Lambda::Function (Dev/Report/Resource)');
   expect(message).toContain('the schedule cron(0 3 * * ? *) of AWS::Events::Rule (Dev/Nightly/Resource)');
+});
+
+test("secrets with AWS's own rotations deploy, and keep working", async () => {
+  await local.rotateSecrets();
+  expect((await (await openClient(local.database().url)).query('SELECT 1')).rowCount).toBe(1);
 });
 
 test('a misspelt name in omit is refused', async () => {

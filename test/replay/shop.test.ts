@@ -82,7 +82,7 @@ test("the shop's order summaries are rebuilt under writes, from history and from
   const settle = () =>
     eventually(async () => {
       expect(await rows('SELECT FROM outbox.deliveries')).toEqual([]);
-      expect(local.queue('order-summary/Queues/Events').messages()).toEqual([]);
+      expect(local.queue('order-summary').messages()).toEqual([]);
     });
   while (placed < 12) await trade();
   await settle();

@@ -11,10 +11,12 @@ export const omittedType: ResourceType = {
     ref: `omitted-${name}`,
     attributes: new Proxy(
       {},
-      { get: (_, key) => (String(key).endsWith('Arn') ? localArn('omitted', name) : `omitted-${name}`) },
+      { get: (_, key) => (/arn$/i.test(String(key)) ? localArn('omitted', name) : `omitted-${name}`) },
     ),
   }),
 };
+
+export const isOmitted = (arn: string) => arn.startsWith(localArn('omitted', ''));
 
 /** Whether `part` is one or more whole steps of a construct path. */
 export const isWithin = (path: string, part: string) => `/${path}/`.includes(`/${part.replace(/^\/|\/$/g, '')}/`);

@@ -8,6 +8,9 @@ import { listOf, type Properties, type ResourceDefinition } from './template.js'
 
 export const CUSTOM_RESOURCE = 'AWS::CloudFormation::CustomResource';
 
+// These only give meaning to certain resources, which are judged one by one.
+const HARMLESS_TRANSFORM = /^AWS::(Serverless|SecretsManager)-/;
+
 interface Place {
   readonly stack: { readonly id: string; readonly name: string };
   readonly logicalId: string;
@@ -31,7 +34,9 @@ export class Provisioner {
   /** Names everything that the runner cannot provide, before anything is started. */
   refuseUnsupported(stacks: readonly StackSource[]): void {
     const refused = stacks.flatMap(({ name, template, paths }) => [
-      ...listOf(template.Transform).map((transform) => `the transform ${transform} (${name})`),
+      ...listOf(template.Transform)
+        .filter((transform) => !HARMLESS_TRANSFORM.test(transform))
+        .map((transform) => `the transform ${transform} (${name})`),
       ...Object.entries(template.Resources ?? {}).flatMap(([id, { Type, Properties = {} }]) => {
         const type = this.types[Type] ?? this.types[typeKey(Type)];
         const used = listOf(type?.unsupported).filter((property) => property in Properties);

@@ -48,8 +48,8 @@ export class Stacks implements StackHost {
     return [...this.byName.values()].flatMap(({ resources }) => [...resources.values()]);
   }
 
-  /** The resource that is `construct`, or else the only one of `type` inside it. */
-  find(construct: ConstructRef | undefined, type?: string): Resource {
+  /** The resource that is `construct`, or else the only one of `type` inside it, or inside its `preferredPart`. */
+  find(construct: ConstructRef | undefined, type?: string, preferredPart?: string): Resource {
     const wanted = typeof construct === 'object' ? construct.node.path : construct;
     const live = this.resources;
     const retained = this.provisioner.retained.filter((old) => !live.some(({ path }) => path === old.path));
@@ -58,7 +58,8 @@ export class Stacks implements StackHost {
       `/${path}`.replace(/(\/Resource|\/Default)+$/, '').endsWith(`/${wanted}`),
     );
     const inside = ofType.filter(({ path }) => wanted === undefined || isWithin(path, wanted));
-    const matches = exact.length > 0 ? exact : inside;
+    const preferred = inside.filter(({ path }) => preferredPart && isWithin(path, preferredPart));
+    const matches = [exact, preferred].find((found) => found.length > 0) ?? inside;
     if (matches.length === 1) return matches[0] as Resource;
     const choices = (matches.length > 0 ? matches : ofType).map(({ path }) => `\n  ${path}`).join('');
     throw new OutboxError(

@@ -4,6 +4,7 @@ import { localArn } from '../aws/account.js';
 import { CURRENT } from '../aws/secrets/secrets.js';
 import type { Cloud } from '../cloud.js';
 import { found } from '../cloudformation/intrinsics.js';
+import { isOmitted, omittedType } from '../cloudformation/omit.js';
 import type { ResourceTypes } from '../cloudformation/resource.js';
 import type { Properties } from '../cloudformation/template.js';
 import { policyType } from './iam.js';
@@ -93,10 +94,16 @@ export function secretTypes(cloud: Cloud): ResourceTypes {
       [secrets.get(SecretId).arn],
       ResourcePolicy,
     ]),
+    // What a cluster's addRotationSingleUser() makes. AWS's own rotation functions are not here, so they rotate nothing.
+    'AWS::Serverless::Application': {
+      ...omittedType,
+      refuses: ({ Parameters }) =>
+        /secretsmanager\./.test(JSON.stringify(Parameters?.endpoint)) ? undefined : 'Location',
+    },
     'AWS::SecretsManager::RotationSchedule': {
-      unsupported: ['HostedRotationLambda'],
       async create({ properties: { SecretId, RotationLambdaARN, RotateImmediatelyOnUpdate = true } }) {
         const secret = secrets.get(SecretId);
+        if (!RotationLambdaARN || isOmitted(RotationLambdaARN)) return { ref: secret.arn };
         const permission = { action: 'lambda:InvokeFunction', resource: RotationLambdaARN };
         const refusal = iam.refusal('secretsmanager.amazonaws.com', permission, secret.arn);
         if (refusal) throw new OutboxError(refusal);
