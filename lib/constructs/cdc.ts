@@ -2,7 +2,6 @@ import { CfnDeletionPolicy, Reference, RemovalPolicy, Size, Stack, Tokenization 
 import { CfnDBCluster, CfnDBClusterParameterGroup, type IDatabaseCluster } from 'aws-cdk-lib/aws-rds';
 import type { Construct } from 'constructs';
 import { DEFAULT_WAL_CAP_MIB, SMALLEST_WAL_CAP_MIB } from '../operations/cdc/signals.js';
-import type { DatabaseProps } from './database/props.js';
 import type { Provisioner } from './database/provisioner.js';
 import type { DatabaseRole } from './database/role.js';
 import type { OutboxProps } from './outbox-props.js';
@@ -22,11 +21,6 @@ export function walCapOf(outbox: Construct, { cdc, onDemand, database }: OutboxP
   }
   return mebibytes;
 }
-
-export const withDirectConnection = (database: DatabaseProps = {}): DatabaseProps => ({
-  ...database,
-  driver: database.driver ?? 'pg',
-});
 
 /** Turns CDC on. Its resource is deleted whatever the removal policy, since a slot left behind would keep WAL. */
 export function addCdc(scope: Construct, provisioner: Provisioner, relayRole: DatabaseRole, walCapMib: number): void {

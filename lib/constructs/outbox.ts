@@ -4,7 +4,7 @@ import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
 import { DEPLOYMENT_OUTPUT_DESCRIPTION, type DeploymentOutput } from '../operations/deployment-output.js';
 import { DEFAULT_RETENTION_SECONDS } from '../provisioning/resources.js';
-import { addCdc, walCapOf, withDirectConnection } from './cdc.js';
+import { addCdc, walCapOf } from './cdc.js';
 import { checkOutboxProps } from './check-outbox-props.js';
 import { OutboxDatabase } from './database/database.js';
 import { Provisioner } from './database/provisioner.js';
@@ -53,8 +53,7 @@ export class Outbox extends MeasuredOutbox {
     const walCapMib = walCapOf(this, props);
     const deployment = { name: this.deploymentName, removalPolicy, encryptionKey, onDemand: props.onDemand, walCapMib };
 
-    const access = walCapMib ? withDirectConnection(props.database) : props.database;
-    const database = new OutboxDatabase(this, 'Database', deployment, access);
+    const database = new OutboxDatabase(this, 'Database', deployment, props.database);
     this.database = database;
     const { network } = database;
     const upstream = [database.cluster, database.adminSecret, database.vpc, encryptionKey, alarmTopic];

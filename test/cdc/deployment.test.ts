@@ -43,6 +43,12 @@ test("the prop sets the cluster's parameters, and the relay function streams", a
   expect([alarm('SlotLost').state, alarm('SlotWal').state]).toEqual(['OK', 'OK']);
 });
 
+test('functions keep their right to the Data API, which they use until the deploy that adds the prop reaches them', () => {
+  for (const { permissions } of [outbox.producerRole, outbox.relay.databaseRole]) {
+    expect(permissions.flatMap(({ actions }) => actions)).toContain('rds-data:ExecuteStatement');
+  }
+});
+
 test('verify waits until the slot has been read past its canary', async () => {
   const verifying = outboxJson('verify', '--stack', STACK);
   let answer: any;

@@ -38,12 +38,16 @@ export class OutboxDatabase extends Construct {
    */
   readonly tablesRole?: string;
   private readonly ownCluster: boolean;
+  /** Also where `cdc` chose `pg`: during the deploy that adds it, functions still run with their old settings. */
+  private readonly mayUseDataApi: boolean;
   private wakes?: string;
 
   constructor(scope: Construct, id: string, deployment: Deployment, wanted: DatabaseProps = {}) {
     super(scope, id);
+    this.mayUseDataApi = wanted.driver !== 'pg';
     if (!wanted.cluster && 'adminSecret' in wanted) refuse(this, 'database.adminSecret needs database.cluster.');
-    const props = wanted.cluster ? wanted : newCluster(this, deployment, wanted);
+    const chosen = deployment.walCapMib ? { ...wanted, driver: 'pg' as const } : wanted;
+    const props = chosen.cluster ? chosen : newCluster(this, deployment, chosen);
     checkCluster(this, props);
     this.ownCluster = !wanted.cluster;
     if (this.ownCluster) this.tablesRole = roleName('tables', uniqueSuffix(this));
@@ -96,7 +100,7 @@ export class OutboxDatabase extends Construct {
   permissions(secret: ISecret): PolicyStatement[] {
     return [
       ...allowSecret(secret),
-      ...(this.network ? [] : [allow(DATA_API_ACTIONS, this.cluster.clusterArn)]),
+      ...(this.mayUseDataApi ? [allow(DATA_API_ACTIONS, this.cluster.clusterArn)] : []),
       ...(this.wakes ? [allow(['lambda:InvokeFunction'], this.wakes)] : []),
     ];
   }
