@@ -11,8 +11,10 @@ export function aimHints(text: string, commands: readonly string[], options: Tar
   return text.replace(quotedOrHint, (found) => (found.startsWith('"') ? found : `${found} ${target}`));
 }
 
-function targetWords({ stack, databaseUrl }: TargetOptions): string | undefined {
-  if (stack !== undefined) return `--stack ${stack.trim()}`;
+function targetWords({ stack, databaseUrl, region, profile }: TargetOptions): string {
   // The URL itself may hold a password.
-  return databaseUrl && databaseUrl !== process.env.DATABASE_URL ? '--database-url URL' : undefined;
+  const url = databaseUrl && databaseUrl !== process.env.DATABASE_URL ? 'URL' : undefined;
+  return Object.entries({ stack, 'database-url': url, region, profile })
+    .flatMap(([option, value]) => (value ? `--${option} ${value.trim()}` : []))
+    .join(' ');
 }

@@ -18,8 +18,13 @@ export async function runCli(args: readonly string[], terminal: Terminal): Promi
     .version(JSON.parse(readFileSync(packageFile('package.json'), 'utf8')).version)
     .addOption(new Option('--stack <name>', 'the stack that holds the Outbox construct').conflicts('databaseUrl'))
     .option('--database-url <url>', 'any PostgreSQL database (default: DATABASE_URL)')
+    .option('--region <name>', 'the AWS region (default: AWS_REGION)')
+    .option('--profile <name>', 'the AWS profile (default: AWS_PROFILE)')
     .option('--json', 'print JSON, for scripts')
     .option('-y, --yes', 'do not ask for confirmation')
+    // Every SDK client reads these.
+    .on('option:region', (name: string) => Object.assign(process.env, { AWS_REGION: name }))
+    .on('option:profile', (name: string) => Object.assign(process.env, { AWS_PROFILE: name }))
     .exitOverride()
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({

@@ -6,6 +6,8 @@ import { answerWithin } from '../waiting.js';
 export interface TargetOptions {
   readonly stack?: string;
   readonly databaseUrl?: string;
+  readonly region?: string;
+  readonly profile?: string;
 }
 
 export interface Target {

@@ -45,7 +45,9 @@ export class Deadline {
     let timer: NodeJS.Timeout | undefined;
     const expiry = new Promise<never>((_, reject) => {
       const expire = () => {
-        const error = new OutboxError("It did not finish before the Lambda's deadline.");
+        const error = new OutboxError(
+          `It did not finish in the ${((this.totalMs as number) - this.#marginMs).toFixed()} ms that the Lambda's timeout leaves a batch. Raise the function's timeout.`,
+        );
         reject(error);
         this.#handlers.abort(error);
       };

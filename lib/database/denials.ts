@@ -1,5 +1,5 @@
 import type { Database } from './database.js';
-import { sqlState } from './errors.js';
+import { INSUFFICIENT_PRIVILEGE, sqlState } from './errors.js';
 
 const MEND =
   "If it is yours, open it to this function's role with producerInherits, Inbox.aurora({ inherits }) or a GRANT in outbox.runSql().";
@@ -7,7 +7,8 @@ const MEND =
 // The error stays the driver's own, since callers may read its fields.
 function addMend(error: unknown): never {
   const denied =
-    sqlState(error) === '42501' && /permission denied for (?!function|schema outbox\b)/.test(String(error));
+    sqlState(error) === INSUFFICIENT_PRIVILEGE &&
+    /permission denied for (?!function|schema outbox\b)/.test(String(error));
   if (denied && error instanceof Error && !error.message.includes(MEND)) error.message += `. ${MEND}`;
   throw error;
 }

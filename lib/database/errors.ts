@@ -1,5 +1,6 @@
 import { describeError, OutboxError } from '../errors.js';
 
+export const INSUFFICIENT_PRIVILEGE = '42501';
 const PRISMA_RAW_QUERY_FAILED = 'P2010';
 
 /** The five-character SQLSTATE of an error from either driver or an ORM, if PostgreSQL raised it. */

@@ -1,6 +1,8 @@
 import type { Database } from '../database/database.js';
 import type { EventSummary } from './events.js';
 import { jsonRows } from './json-rows.js';
+import { deadLetterDepth } from './queues.js';
+import { listSubscriptions } from './subscriptions.js';
 
 export interface Standing {
   readonly subscription: string;
@@ -68,3 +70,12 @@ export const traceEvent = (db: Database, { position }: EventSummary): Promise<St
     await tx.query('SET LOCAL jit = off');
     return jsonRows(tx, STANDINGS, [position]);
   });
+
+/** The subscriptions that have dead letters, and were sent the event without a sign that it arrived. SQS cannot be searched. */
+export async function withDeadLetters(db: Database, standings: readonly Standing[]): Promise<string[]> {
+  const unseen = standings.filter(({ state, inbox }) => state === 'sent' && !inbox).map((each) => each.subscription);
+  const suspects = (await listSubscriptions(db)).filter(({ name }) => unseen.includes(name));
+  // The rest of the answer needs no AWS credentials.
+  const depths = await Promise.all(suspects.map(({ destination }) => deadLetterDepth(destination).catch(() => null)));
+  return suspects.filter((_, at) => depths[at]).map(({ name }) => name);
+}

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { explainMissingSchema, sqlState } from '../database/errors.js';
+import { explainMissingSchema, INSUFFICIENT_PRIVILEGE, sqlState } from '../database/errors.js';
 import { OutboxError } from '../errors.js';
 import { InvalidEventError, type NewEvent, parseVersion, type Version } from '../event/event.js';
 import { batches, inLockOrder } from './batches.js';
@@ -100,6 +100,12 @@ function explain(error: unknown): unknown {
   // Drizzle wraps the driver's error.
   const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
   const state = sqlState(cause);
+  if (state === INSUFFICIENT_PRIVILEGE && /for (schema outbox|function enqueue)\b/.test((cause as Error).message)) {
+    return new OutboxError(
+      `This database role may not enqueue events. List it in the Outbox's producerRoles, or run: outbox grant ROLE producer (${(cause as Error).message})`,
+      { cause },
+    );
+  }
   const refusal = state?.startsWith('23') && REFUSAL.exec((cause as Error).message)?.[1];
   if (!refusal) return explainMissingSchema(error);
   const isConflict = state === UNIQUE_VIOLATION || refusal.startsWith('aggregate_version must rise');

@@ -25,6 +25,19 @@ describe.each(WAYS)('by %s', (way) => {
   const cli = useOperator(way);
   beforeEach(() => void skipReceiveWaits());
 
+  test('doctor, trace and verify point to dead letters', async () => {
+    const { deadLetters } = await cli.subscribe();
+    await cli.write(['a']);
+    await cli.drain();
+    const ask = () =>
+      Promise.all(['doctor', 'trace order:a:1', 'verify --wait 1s'].map((line) => cli.run(...line.split(' '))));
+    for (const { stdout } of await ask()) expect(stdout).not.toContain('outbox dlq list');
+    deadLetter(deadLetters, 'a', [1]);
+    const answers = await ask();
+    for (const { stdout } of answers) expect(stdout).toContain('outbox dlq list orders');
+    expect(answers[0].code).toBe(1);
+  });
+
   test('dlq list shows each dead letter with its reason, and leaves it in the queue', async () => {
     const { deadLetters } = await cli.subscribe();
     expect((await cli.run('dlq', 'list', 'orders')).stdout).toBe('There are no dead letters.\n');

@@ -1,7 +1,7 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { afterEach, expect, test, vi } from 'vitest';
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { withoutPasswords } from '../../lib/cli/text.js';
 import { aws, makeQueue, untilArrived } from '../support/aws.js';
 import { outbox } from '../support/cli.js';
@@ -87,6 +87,14 @@ test.each([
   ['retention set 7dyas', /with its unit/],
   ['grant app consumer', /Name a subscription/],
 ])('"outbox %s" ends with 2', (line, message) => expectRefusal(cli.run(...line.split(' ')), message, 2));
+
+test('--region and --profile stand in for their variables', async () => {
+  for (const name of ['AWS_REGION', 'AWS_PROFILE']) vi.stubEnv(name, process.env[name]);
+  for (const name of ['AWS_CONFIG_FILE', 'AWS_SHARED_CREDENTIALS_FILE']) vi.stubEnv(name, '/dev/null');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await expectRefusal(outbox('status', '--stack', 'Typo', '--region', 'eu-north-1'), /no stack "Typo" in eu-north-1/);
+  await expectRefusal(outbox('status', '--stack', 'Typo', '--profile', 'absent'), /No AWS credentials were found/);
+});
 
 test('the program says so when there are no AWS credentials', async () => {
   const { PATH, AWS_REGION, AWS_ENDPOINT_URL } = process.env;

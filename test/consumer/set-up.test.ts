@@ -33,6 +33,11 @@ test.each([
   await expect(dynamoDbConsumer(() => {}, options)(sqsEventFor(event()))).rejects.toThrow(message);
 });
 
+test('auroraConsumer names a DynamoDB inbox as the mismatch', async () => {
+  setEnvironment({ SUBSCRIPTION: 'email', INBOX_TABLE: 'inbox' });
+  await expect(auroraConsumer(() => {})(sqsEventFor(event()))).rejects.toThrow('Use dynamoDbConsumer');
+});
+
 test('input that is no SQS event is refused', async () => {
   await expect(auroraConsumer(() => {})(event() as never)).rejects.toThrow('sqsEventFor');
 });

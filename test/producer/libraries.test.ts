@@ -169,6 +169,13 @@ describe.each(Object.keys(LIBRARIES))('with %s', (name) => {
     const empty = await LIBRARIES[name](emptyUrl);
     await expect(empty.transaction((tx) => enqueue(tx, paid(id)))).rejects.toThrow(NotMigratedError);
   });
+
+  test('a role without the grant is told how to get it', async () => {
+    const username = uniqueName('stranger');
+    await shop.rows(`CREATE ROLE ${username} LOGIN PASSWORD 'secret'`);
+    const stranger = await LIBRARIES[name](Object.assign(new URL(shop.url), { username }).href);
+    await expect(stranger.transaction((tx) => enqueue(tx, paid(id)))).rejects.toThrow('outbox grant ROLE producer');
+  });
 });
 
 test.each(['the Data API', 'Drizzle on the Data API'])(

@@ -1,12 +1,14 @@
 import { connectByEnvironment } from '../../database/connect.js';
 import type { Database, Queryable, Transaction } from '../../database/database.js';
 import { INBOX_TARGET_VARIABLE } from '../../database/target.js';
+import { OutboxError } from '../../errors.js';
 import type { EventDefinition } from '../../event/define-event.js';
 import type { NewEvent } from '../../event/event.js';
 import { enqueue } from '../../producer/enqueue.js';
 import { type Consumer, createConsumer } from '../consumer.js';
 import type { HandlerContext } from '../context.js';
 import type { ConsumerOptions, ReceivedEvent } from '../options.js';
+import { fromEnvironment } from '../options.js';
 import type { Projection } from '../projection/projection.js';
 import { auroraStore } from './store.js';
 
@@ -40,6 +42,11 @@ export function auroraConsumer<Definition extends EventDefinition = never>(
   return createConsumer(
     options,
     async () => {
+      if (!db && fromEnvironment('inboxTable')) {
+        throw new OutboxError(
+          'This subscription has a DynamoDB inbox. Use dynamoDbConsumer, or subscribe with Inbox.aurora().',
+        );
+      }
       db ??= connectByEnvironment(INBOX_TARGET_VARIABLE);
       return auroraStore(db);
     },

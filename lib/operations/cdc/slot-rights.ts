@@ -1,8 +1,7 @@
 import type { Queryable } from '../../database/database.js';
-import { sqlState } from '../../database/errors.js';
+import { INSUFFICIENT_PRIVILEGE, sqlState } from '../../database/errors.js';
 import { OutboxError } from '../../errors.js';
 
-const INSUFFICIENT_PRIVILEGE = '42501';
 const RELAY_PATIENCE_MS = 30_000;
 
 export const isSlotRefusal = (error: unknown): boolean =>

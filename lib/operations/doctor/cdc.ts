@@ -11,7 +11,7 @@ export const checkCdc: Check = async (db) => {
       message: `${cdc.streaming ? 'CDC has just recovered.' : 'CDC is not streaming.'} ${cdc.problem ?? ''}`.trim(),
       mend: cdc.streaming
         ? 'nothing was lost; remove the cause if it recurs'
-        : 'outbox cdc enable, or outbox cdc disable',
+        : 'give the next relay on pg a minute to make the slot, then read its log. To stay with polling: outbox cdc disable',
     },
     cdc.retainedBytes > cdc.capBytes * WAL_ALARM_FRACTION && {
       level: 'problem',

@@ -1,4 +1,5 @@
 import type { SqsSettings } from '../../destinations/sqs.js';
+import { backlogOf } from '../../destinations/sqs-queue.js';
 import { describeError } from '../../errors.js';
 import { deadLetterQueueUrl, isMissingQueue, queueAttributes } from '../queues.js';
 import { listSubscriptions } from '../subscriptions.js';
@@ -10,7 +11,7 @@ const LONGEST_RETENTION_SECONDS = 14 * 86_400;
 export const checkQueues: Check = async (db) => {
   const findings = (await listSubscriptions(db)).map(async ({ name, state, destination }) => {
     if (state === 'removed' || destination.type !== 'sqs') return [];
-    const found = await checkQueue(destination).catch((error: unknown): Finding[] => [
+    const found = await checkQueue(name, destination).catch((error: unknown): Finding[] => [
       isMissingQueue(error)
         ? {
             level: 'problem',
@@ -29,11 +30,17 @@ export const checkQueues: Check = async (db) => {
 
 const warning = (message: string, mend: string): Finding => ({ level: 'warning', message, mend });
 
-async function checkQueue(settings: SqsSettings): Promise<Finding[]> {
+async function checkQueue(name: string, settings: SqsSettings): Promise<Finding[]> {
   const queue = await queueAttributes(settings.queueUrl);
   const deadLetterUrl = await deadLetterQueueUrl(settings);
   const deadLetters = deadLetterUrl ? await queueAttributes(deadLetterUrl) : undefined;
+  const { waiting, inFlight } = backlogOf(deadLetters);
   return [
+    waiting + inFlight > 0 && {
+      level: 'problem' as const,
+      message: `about ${waiting + inFlight} dead-lettered.`,
+      mend: `outbox dlq list ${name}`,
+    },
     Number(queue.MaximumMessageSize) < MESSAGE_BYTES &&
       warning(
         `its queue takes only ${queue.MaximumMessageSize} bytes, so larger events are parked.`,

@@ -1,5 +1,5 @@
 import type { Queryable } from '../../database/database.js';
-import { sqlState } from '../../database/errors.js';
+import { INSUFFICIENT_PRIVILEGE, sqlState } from '../../database/errors.js';
 import { queryOne } from '../../database/query-one.js';
 import { describeError, OutboxError } from '../../errors.js';
 import { recordActs } from '../audit.js';
@@ -91,7 +91,7 @@ export async function takeSnapshot(
 
 function explainQuery(cause: unknown, role: string): OutboxError {
   const mend =
-    sqlState(cause) === '42501'
+    sqlState(cause) === INSUFFICIENT_PRIVILEGE
       ? `Let it read your tables: GRANT SELECT ON ... TO ${role}`
       : 'It must be one SELECT with one row an aggregate: aggregate_type, aggregate_id, event_type and payload.';
   return new OutboxError(`The snapshot query failed (${describeError(cause)}). ${mend}`, { cause });

@@ -32,6 +32,7 @@ export const brokerFailure = (error: string): Outcome =>
   );
 
 const INVOKING: Mends = [
+  [/Inbox\.(aurora|dynamoDb)\(\)/, 'make the handler and its inbox of one kind, and deploy again'],
   [/^OutboxError/, "read the function's log, and deploy again to restore its environment"],
   [DENIED, 'use AWS credentials that allow lambda:InvokeFunction on it'],
   [/ResourceNotFound/, 'deploy the stack that holds the function again'],

@@ -2,7 +2,7 @@ import type { CanaryAnswer, ControlCall } from '../../consumer/control.js';
 import { destinationKind } from '../../destinations/registry.js';
 import { describeError } from '../../errors.js';
 import { sendToLambda } from '../consumer-link.js';
-import { isMissingQueue, queueAttributes } from '../queues.js';
+import { deadLetterDepth, isMissingQueue, queueAttributes } from '../queues.js';
 import type { SubscriptionSignals } from '../signals.js';
 import type { Sighting } from './canary.js';
 import { brokerFailure, inboxFailure, invokeFailure, isLasting } from './causes.js';
@@ -81,13 +81,19 @@ export class Route {
 
   /** Without a canary, a fault can still show in real events or in the queue itself. */
   private async passOver(why: string): Promise<void> {
-    const { destination, lastError, lastErrorSeconds, oldestPendingSeconds, paused } = this.subscription;
+    const { name, destination, lastError, lastErrorSeconds, oldestPendingSeconds, paused } = this.subscription;
     const missing =
       destination.type === 'sqs' && (await queueAttributes(destination.queueUrl).then(() => false, isMissingQueue));
     if (missing) this.queue = brokerFailure(`QueueDoesNotExist: ${destination.queueUrl}`);
     else if (!paused && lastError && (lastErrorSeconds ?? 0) < oldestPendingSeconds)
       this.queue = brokerFailure(lastError);
     else this.queue = skipped(`Sent no canary. ${why}`);
+    if (await deadLetterDepth(destination).catch(() => null)) {
+      this.consumer ??= failed(
+        'Real events are being dead-lettered.',
+        `read the consumer's log, and see: outbox dlq list ${name}`,
+      );
+    }
   }
 
   private failInbox(problem: string): void {
