@@ -17,11 +17,12 @@ export default defineConfig({
     globalSetup: 'test/support/global-setup.ts',
     isolate: false,
     setupFiles: 'test/support/fresh-file.ts',
-    env: { ...offlineAwsEnvironment, POWERTOOLS_LOG_LEVEL: 'SILENT' },
+    // Loading CDK's template validator takes seconds, so only the test of layouts turns it on.
+    env: { ...offlineAwsEnvironment, POWERTOOLS_LOG_LEVEL: 'SILENT', CDK_VALIDATION: 'false' },
     testTimeout: 60_000,
     hookTimeout: 120_000,
     // Most tests wait on PostgreSQL or a timer, so more workers than cores still pays.
-    maxWorkers: 4,
+    maxWorkers: 3,
     execArgv: ['--max-semi-space-size=64'],
   },
 });

@@ -7,6 +7,7 @@ import {
 } from '@aws-sdk/client-rds-data';
 import pLimit from 'p-limit';
 import pRetry from 'p-retry';
+import { oneAttemptWithin } from '../waiting.js';
 import { explainDataApiError, isOutcomeUnknown, wasTurnedAway } from './data-api-errors.js';
 import { dataApiResult } from './data-api-result.js';
 import { dataApiStatement } from './data-api-statement.js';
@@ -24,17 +25,21 @@ export function dataApiDatabase(target: DataApiTarget, options: ConnectOptions):
   const cluster = { resourceArn: target.clusterArn, secretArn: target.secretArn };
   const { database } = target;
   // A statement has no idempotency token, so the SDK's own retries could run it twice.
-  const client = new RDSDataClient({ region: regionOfArn(target.clusterArn), endpoint, maxAttempts: 1 });
+  const client = new RDSDataClient({
+    region: regionOfArn(target.clusterArn),
+    endpoint,
+    ...oneAttemptWithin(timeoutMs),
+  });
   // Counted apart, so that transactions that each run a statement outside themselves cannot wait for ever.
   const statementSlot = pLimit(maxConnections);
   const transactionSlot = pLimit(maxConnections);
 
   async function call<Output>(
-    send: (options: { abortSignal: AbortSignal }) => Promise<Output>,
+    send: () => Promise<Output>,
     mayRepeat: (error: unknown) => boolean = () => false,
   ): Promise<Output> {
     try {
-      return await pRetry(() => send({ abortSignal: AbortSignal.timeout(timeoutMs) }), {
+      return await pRetry(() => send(), {
         shouldRetry: ({ error, attemptNumber }) =>
           wasTurnedAway(error) || (attemptNumber <= QUICK_REPEATS && mayRepeat(error)),
         retries: Number.POSITIVE_INFINITY,
@@ -50,13 +55,13 @@ export function dataApiDatabase(target: DataApiTarget, options: ConnectOptions):
 
   async function execute<Row>(sql: string, parameters?: readonly SqlValue[], transactionId?: string) {
     const input = { ...cluster, database, transactionId, ...dataApiStatement(sql, parameters) };
-    return dataApiResult<Row>(await call((abort) => client.send(new ExecuteStatementCommand(input), abort)));
+    return dataApiResult<Row>(await call(() => client.send(new ExecuteStatementCommand(input))));
   }
 
   async function begin(): Promise<string> {
     // Safe to repeat, which covers a socket that died while a Lambda was frozen: an unused transaction holds nothing.
     const { transactionId } = await call(
-      (abort) => client.send(new BeginTransactionCommand({ ...cluster, database }), abort),
+      () => client.send(new BeginTransactionCommand({ ...cluster, database })),
       isOutcomeUnknown,
     );
     // With an empty id every statement would commit on its own.
@@ -65,15 +70,15 @@ export function dataApiDatabase(target: DataApiTarget, options: ConnectOptions):
   }
 
   const commit = (transactionId: string) =>
-    call((abort) =>
-      client.send(new CommitTransactionCommand({ ...cluster, transactionId }), abort).catch((error: unknown) => {
+    call(() =>
+      client.send(new CommitTransactionCommand({ ...cluster, transactionId })).catch((error: unknown) => {
         throw isOutcomeUnknown(error) ? new CommitUnknownError(error) : error;
       }),
     );
 
   const rollBack = (transactionId: string) =>
     call(
-      (abort) => client.send(new RollbackTransactionCommand({ ...cluster, transactionId }), abort),
+      () => client.send(new RollbackTransactionCommand({ ...cluster, transactionId })),
       // Refused while a statement that was given up on still runs.
       (error) => (error as Error).name !== 'TransactionNotFoundException',
     );

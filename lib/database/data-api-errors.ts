@@ -9,7 +9,7 @@ export const wasTurnedAway = (error: unknown) => named(error, 'DatabaseResumingE
 
 /** The call may have run: no answer came, or the service failed on its own side. */
 export function isOutcomeUnknown(error: unknown): boolean {
-  if (named(error, 'StatementTimeoutException', 'TimeoutError', 'AbortError')) return true;
+  if (named(error, 'StatementTimeoutException', 'TimeoutError')) return true;
   if (named(error, 'CredentialsProviderError')) return false;
   const status = (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
   return status === undefined || status < 400 || status >= 500;
@@ -29,7 +29,7 @@ export function explainDataApiError(cause: unknown, target: DataApiTarget, timeo
       return explained(
         `No AWS credentials were found for the Data API. Sign in, or set AWS_PROFILE. (${cause.message})`,
       );
-    case 'AbortError':
+    case 'TimeoutError':
       return explained(`The Data API gave no answer within ${timeoutMs} ms. The statement may or may not have run.`);
     case 'StatementTimeoutException':
       return explained('The statement timed out: the Data API allows 45 seconds. Connect with pg for longer work.');

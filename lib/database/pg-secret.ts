@@ -10,7 +10,7 @@ export type SecretStage = 'AWSCURRENT' | 'AWSPENDING';
 export async function readSecret(secretArn: string, stage: SecretStage): Promise<pg.ClientConfig> {
   const client = new SecretsManagerClient({
     region: regionOfArn(secretArn),
-    requestHandler: answerWithin(5000),
+    requestHandler: answerWithin(5000, 3000),
   });
   const { SecretString = '' } = await client
     .send(new GetSecretValueCommand({ SecretId: secretArn, VersionStage: stage }))

@@ -7,7 +7,7 @@ const clients = new Map<string, LambdaClient>();
 function clientFor(functionArn: string): LambdaClient {
   const client = new LambdaClient({
     region: regionOfArn(functionArn),
-    requestHandler: answerWithin(5000),
+    requestHandler: answerWithin(5000, 2000),
   });
   // Lambda takes relay, queue, consumer, relay, ... for a loop, and drops its 17th round. Without the trace header each
   // start begins a new chain, as a schedule's does.

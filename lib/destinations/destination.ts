@@ -1,3 +1,5 @@
+import { oneAttemptWithin } from '../waiting.js';
+
 /** One event, ready to send. */
 export interface Message {
   readonly body: string;
@@ -44,18 +46,9 @@ export interface DestinationKind<Settings> {
 /** The most calls that a relay has in flight to one destination. */
 export const MAX_CALLS_IN_FLIGHT = 64;
 
-/**
- * The relay does its own retries, with order in mind. The time limit is set here because any option to a call, even an
- * abort signal, makes the SDK build its middleware anew.
- */
-export const clientSettings = (timeoutMs: number) => ({
-  maxAttempts: 1,
-  cacheMiddleware: true,
-  requestHandler: {
-    requestTimeout: timeoutMs,
-    throwOnRequestTimeout: true,
-    socketTimeout: timeoutMs,
-    httpAgent: { keepAlive: true, maxSockets: MAX_CALLS_IN_FLIGHT },
-    httpsAgent: { keepAlive: true, maxSockets: MAX_CALLS_IN_FLIGHT },
-  },
-});
+/** The relay does its own retries, with order in mind. */
+export function clientSettings(timeoutMs: number) {
+  const { requestHandler, ...settings } = oneAttemptWithin(timeoutMs);
+  const agent = { keepAlive: true, maxSockets: MAX_CALLS_IN_FLIGHT };
+  return { ...settings, requestHandler: { ...requestHandler, httpAgent: agent, httpsAgent: agent } };
+}

@@ -1,7 +1,7 @@
 import { RemovalPolicy, Size, Stack } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
-import { afterAll, expect, test, vi } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { Outbox } from '../../lib/cdk.js';
 import { cdc as cdcResource } from '../../lib/provisioning/cdc.js';
 import { clusterOf } from '../constructs/parts.js';
@@ -91,7 +91,6 @@ test('an operator, who may not touch the slot, turns CDC off while no relay runs
 
 test('taking the prop away drops the slot and keeps its events', async () => {
   await commit('order', '1');
-  vi.stubEnv('CDK_VALIDATION', 'false');
   const without = shop(false);
   // CloudFormation reboots an instance that it updates, which it would do before the slot is dropped.
   const instances = (of) => Template.fromStack(Stack.of(of)).findResources('AWS::RDS::DBInstance');
@@ -105,7 +104,6 @@ test('taking the prop away drops the slot and keeps its events', async () => {
 });
 
 test("a cluster of the user's own keeps its other parameters, and mistakes are refused at synthesis", () => {
-  vi.stubEnv('CDK_VALIDATION', 'false');
   const outboxWith = (props) => {
     const stack = new Stack(newApp(), 'Own');
     const cluster = clusterOf(stack, { parameters: { work_mem: '8192' } });
@@ -133,7 +131,6 @@ test('an imported cluster without logical replication fails the deploy, with the
 });
 
 test('destroying the stack drops the slot of a cluster that stays', async () => {
-  vi.stubEnv('CDK_VALIDATION', 'false');
   await local.deploy(shop(true).app);
   await relayUntil(streaming);
   expect(await rows('SELECT FROM pg_replication_slots')).toHaveLength(1);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, onTestFinished } from 'vitest';
 import { startPostgres } from '../../lib/local/postgres.js';
 import { disableCdc, enableCdc } from '../../lib/operations/cdc/mode.js';
@@ -57,6 +58,7 @@ export async function cdcOutbox(driver: 'pg' | 'data-api' = 'pg') {
       const done = (async () => {
         for (; !stopped; rounds++) {
           await Promise.all(Array.from({ length: aggregates }, (_, a) => insertEvent(db, `a${a + 1}`)));
+          await sleep(10);
         }
         return rounds;
       })();

@@ -1,6 +1,6 @@
 import { Stack } from 'aws-cdk-lib';
 import { Key } from 'aws-cdk-lib/aws-kms';
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { Inbox, Outbox } from '../../lib/cdk.js';
 import { deployApp, eventually, newApp } from '../support/local.js';
 import { openClient } from '../support/postgres.js';
@@ -8,7 +8,6 @@ import { outboxFunction } from './functions.js';
 import { plainFunction } from './parts.js';
 
 // The layouts' test validates the templates.
-vi.stubEnv('CDK_VALIDATION', 'false');
 
 /** An outbox with its own cluster and the user's key, and its functions in a second stack. */
 function shop({

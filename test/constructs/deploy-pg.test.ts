@@ -1,7 +1,7 @@
 import { RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { DatabaseCluster } from 'aws-cdk-lib/aws-rds';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { Inbox, Outbox } from '../../lib/cdk.js';
 import { deployApp, eventually, newApp } from '../support/local.js';
 import { openClient } from '../support/postgres.js';
@@ -9,7 +9,6 @@ import { outboxFunction } from './functions.js';
 import { clusterOf, vpcOf } from './parts.js';
 
 // The layouts' test validates the templates.
-vi.stubEnv('CDK_VALIDATION', 'false');
 
 // The user's cluster in isolated subnets, and an outbox in a stack of its own that reaches it over pg.
 const app = newApp();

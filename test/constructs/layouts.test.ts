@@ -14,6 +14,7 @@ import { newApp } from '../support/local.js';
 import { ADMIN_SECRET, arn, clusterOf, ENV, importedDatabase, plainFunction, vpcOf } from './parts.js';
 
 // One app holds every layout, since each synthesis has a fixed cost. Strong references make any cycle an error.
+delete process.env.CDK_VALIDATION;
 const app = newApp();
 app.node.setContext('@aws-cdk/core:validateAgainstDefaultRules', true);
 app.node.setContext('@aws-cdk/core:defaultCrossStackReferences', 'strong');

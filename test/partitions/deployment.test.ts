@@ -1,6 +1,6 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
-import { afterAll, expect, test, vi } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { Outbox } from '../../lib/cdk.js';
 import { operate, STACK } from '../monitoring/operator.js';
 import { deployApp, newApp } from '../support/local.js';
@@ -35,7 +35,6 @@ test('with the prop, the maintenance function seals and drops partitions, and th
 });
 
 test('taking the prop away turns them off', async () => {
-  vi.stubEnv('CDK_VALIDATION', 'false');
   await local.deploy(shop().app);
   expect(await run('partitions')).toContain('Partitions are off');
 });

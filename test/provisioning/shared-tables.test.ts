@@ -12,8 +12,6 @@ import { newApp } from '../support/local.js';
 import { newDatabase, uniqueName } from '../support/postgres.js';
 import { SCHEMA, signedIn, stackOn } from './stack.js';
 
-vi.stubEnv('CDK_VALIDATION', 'false');
-
 /** The jobs whose roles inherit the role for the tables in `public`. */
 function jobsWithTables(propsFor: (stack: Stack) => object, inbox = Inbox.aurora()) {
   const stack = new Stack(newApp(), 'Shop');

@@ -1,6 +1,6 @@
 import { RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { Key } from 'aws-cdk-lib/aws-kms';
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { ShopStack } from '../../examples/shop/stack.js';
 import { Inbox, Outbox, type OutboxProps } from '../../lib/cdk.js';
 import { OutboxStack } from '../../lib/stacks/outbox-stack.js';
@@ -9,7 +9,6 @@ import { newApp } from '../support/local.js';
 import { startPython } from './python.js';
 
 // CDK's own opinion is the job of the tests of synthesis.
-vi.stubEnv('CDK_VALIDATION', 'false');
 
 const linter = startPython(`
 import json, sys

@@ -51,11 +51,6 @@ export function functionOf(scope: Construct, id: string, source: string, props: 
  * command in this process then reach this deployment.
  */
 export async function deployApp(app: App, options: LocalOptions = {}): Promise<LocalDeployment> {
-  // Validating the templates takes seconds, and is the job of the tests of synthesis.
-  const validation = process.env.CDK_VALIDATION;
-  vi.stubEnv('CDK_VALIDATION', 'false');
-  app.synth();
-  vi.stubEnv('CDK_VALIDATION', validation);
   const local = await deployLocally(app, { schedules: 'paused', ...options });
   deployments.push(local);
   Object.assign(process.env, local.environment);
@@ -64,4 +59,4 @@ export async function deployApp(app: App, options: LocalOptions = {}): Promise<L
 
 /** Repeats a check until it passes. */
 export const eventually = <Result>(check: () => Result | Promise<Result>) =>
-  vi.waitFor(check, { timeout: 50_000, interval: 25 });
+  vi.waitFor(check, { timeout: 50_000, interval: 50 });

@@ -91,7 +91,7 @@ export const rejectEvents = (chosen: (envelope: any) => boolean) =>
     entries: (entry) => chosen(JSON.parse(entry.MessageBody)),
   });
 
-export const eventually = <Value>(read: () => Value) => expect.poll(read, { timeout: 40_000, interval: 20 });
+export const eventually = <Value>(read: () => Value) => expect.poll(read, { timeout: 40_000, interval: 40 });
 
 /** A seeded source of numbers in [0, 1). */
 export const seeded = (seed: number) => () => {
