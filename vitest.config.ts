@@ -23,6 +23,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Most tests wait on PostgreSQL or a timer, so more workers than cores still pays.
     maxWorkers: 3,
+    // Fewer collections of short-lived garbage.
     execArgv: ['--max-semi-space-size=64'],
   },
 });

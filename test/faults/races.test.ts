@@ -66,6 +66,8 @@ test('a delivery that is set aside during a backfill is not doubled, which would
 
   await relay.query('BEGIN');
   await park(relay, delivery);
+  // Lets go of that statement's snapshot, which beside another test's long transaction would look older than it is.
+  await relay.query('SELECT');
   const starting = finishStarting(db);
   await untilItBlocksAnother(relay);
   await relay.query('COMMIT');

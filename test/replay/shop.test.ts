@@ -95,7 +95,7 @@ test("the shop's order summaries are rebuilt under writes, from history and from
       const [seen] =
         await rows(`SELECT count(*)::integer AS orders, count(*) FILTER (WHERE units = -1)::integer AS wrong
         FROM shop.order_summaries WHERE substr(order_id, 5)::integer <= ${before}`);
-      await db.query('SELECT pg_sleep(0.01)');
+      await db.query('SELECT pg_sleep(0.04)');
       expect(seen.orders).toBe(before);
       expect([0, before]).toContain(seen.wrong);
     });

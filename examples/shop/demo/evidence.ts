@@ -54,7 +54,7 @@ export async function gatherEvidence(shop: LocalShop): Promise<Evidence> {
   const paymentOf = (id: string): OrderEvent =>
     payments.find(({ orderId }) => orderId === id) ?? { orderId: id, version: 0 };
   const received = (subscription: string) =>
-    shop
+    shop.local
       .queue(subscription)
       .arrivals.all.filter(({ deduplicated }) => !deduplicated)
       .map(({ body }) => fromEnvelope(JSON.parse(body)));

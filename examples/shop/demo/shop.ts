@@ -28,11 +28,6 @@ export class LocalShop {
     return new LocalShop(await deployLocally(app).finally(outdir.remove));
   }
 
-  /** The queue that feeds a subscription's handler. */
-  queue(subscription: string) {
-    return this.local.queue(`${subscription}/Queues/Events`);
-  }
-
   /** How many deliveries wait in the outbox, for each subscription that has any. */
   async pending(): Promise<Record<string, number>> {
     const { rows } = await this.db.query<{ name: string; pending: number }>(
@@ -46,7 +41,9 @@ export class LocalShop {
   settle(except?: string): Promise<void> {
     return until(async () => {
       const inOutbox = Object.keys(await this.pending());
-      const inQueues = ['inventory', 'shipping', 'email'].filter((name) => this.queue(name).messages().length > 0);
+      const inQueues = ['inventory', 'shipping', 'email'].filter(
+        (name) => this.local.queue(name).messages().length > 0,
+      );
       const busy = [...new Set([...inOutbox, ...inQueues])].filter((name) => name !== except);
       if (busy.length > 0) throw new Error(`Events are still waiting for ${busy.join(', ')}.`);
     });

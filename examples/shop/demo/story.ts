@@ -39,7 +39,7 @@ async function relayDies(shop: LocalShop, orders: string[], say: Say): Promise<v
   await shop.settle();
 
   // A held call is carried out when its fault is lifted, though by then nobody is left to hear the answer.
-  const queues = ['inventory', 'shipping', 'email'].map((name) => shop.queue(name));
+  const queues = ['inventory', 'shipping', 'email'].map((name) => shop.local.queue(name));
   const arrivals = () => [...queues, local.queue('AnalyticsFeed')].map((queue) => queue.arrivals.count);
   const before = arrivals();
   const holds = [
@@ -81,7 +81,7 @@ async function relayDies(shop: LocalShop, orders: string[], say: Say): Promise<v
 
 async function queueGoesDown(shop: LocalShop, orders: string[], say: Say): Promise<void> {
   say("\n3. Inventory's queue goes down and comes back");
-  const outage = shop.local.aws.faults.inject({ kind: 'error', resource: shop.queue('inventory').arn });
+  const outage = shop.local.aws.faults.inject({ kind: 'error', resource: shop.local.queue('inventory').arn });
   await checkout(shop, orders.map(place));
   await checkout(shop, orders.map(pay));
   await checkout(shop, orders.filter((_, index) => index % 2 === 0).map(cancel));
