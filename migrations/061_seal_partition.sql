@@ -49,7 +49,8 @@ BEGIN
       WHERE grantee <> events.relowner
     ), bound AS (SELECT * FROM outbox.bound_to_events())
     SELECT statement FROM (
-      SELECT 0, coalesce(
+      -- In their present order, which decides the constraint that an error names.
+      SELECT -row_number() OVER (ORDER BY i.indexrelid DESC), coalesce(
         'ALTER TABLE outbox.events ADD CONSTRAINT ' || quote_ident(c.conname) || ' ' || pg_get_constraintdef(c.oid),
         pg_get_indexdef(i.indexrelid))
       FROM pg_index i LEFT JOIN pg_constraint c ON (c.conrelid, c.conindid) = (i.indrelid, i.indexrelid)

@@ -59,7 +59,7 @@ export async function openLink(
 
 export const confirmQuery = (session: Session, link: Link): Promise<void> =>
   approveQuery(link, session.operator, (query) => {
-    for (const line of query.trim().split(/\r?\n/)) session.output.note(`  ${line.replaceAll('\t', '  ')}`);
+    for (const line of query.trim().split(/\r?\n/)) session.output.quote(`  ${line.replaceAll('\t', '  ')}`);
     return session.confirm("The consumer's snapshot query, above, is new. It will run with your database privileges.");
   });
 

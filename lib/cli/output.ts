@@ -51,8 +51,13 @@ export class Output {
   }
 
   note(line: string): void {
+    this.quote(this.hint(line));
+  }
+
+  /** A note of a user's own text, in which nothing is taken for a command. */
+  quote(line: string): void {
     this.endProgress();
-    this.terminal.stderr.write(`${printable(this.hint(withoutPasswords(line)))}\n`);
+    this.terminal.stderr.write(`${printable(withoutPasswords(line))}\n`);
   }
 
   /** Call it as often as there is news: quick work shows nothing, and a log file gets a line every few seconds. */

@@ -49,7 +49,7 @@ export function dataApiDatabase(target: DataApiTarget, options: ConnectOptions):
         randomize: true,
       });
     } catch (error) {
-      throw explainDataApiError(error, target, timeoutMs);
+      throw explainDataApiError(error, target);
     }
   }
 

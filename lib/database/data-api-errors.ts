@@ -16,7 +16,7 @@ export function isOutcomeUnknown(error: unknown): boolean {
 }
 
 /** Says what to change, where the service's own message does not. */
-export function explainDataApiError(cause: unknown, target: DataApiTarget, timeoutMs: number): unknown {
+export function explainDataApiError(cause: unknown, target: DataApiTarget): unknown {
   const explained = (message: string) => new OutboxError(message, { cause });
   if (!(cause instanceof Error)) return cause;
   if (named(cause, 'HttpEndpointNotEnabledException') || /^HttpEndpoint is not enabled/.test(cause.message)) {
@@ -29,8 +29,9 @@ export function explainDataApiError(cause: unknown, target: DataApiTarget, timeo
       return explained(
         `No AWS credentials were found for the Data API. Sign in, or set AWS_PROFILE. (${cause.message})`,
       );
+    // The SDK gives this name to a broken connection too.
     case 'TimeoutError':
-      return explained(`The Data API gave no answer within ${timeoutMs} ms. The statement may or may not have run.`);
+      return explained(`The Data API gave no answer. The statement may or may not have run. (${cause.message})`);
     case 'StatementTimeoutException':
       return explained('The statement timed out: the Data API allows 45 seconds. Connect with pg for longer work.');
     case 'InvalidSecretException':

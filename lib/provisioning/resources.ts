@@ -56,6 +56,7 @@ export interface HandlerSettings {
   /** The logical id of the subscription's registration, in the same stack. */
   readonly registration: string;
   readonly functionArn: string;
+  readonly strictOrder?: boolean;
 }
 
 export interface Stores {

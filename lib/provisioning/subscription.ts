@@ -22,8 +22,10 @@ export const subscription: Lifecycle<RegistrationSettings> = {
         `The inbox of ${name} is in ${inboxBefore.type}, and one in ${inbox.type} would not know what has been applied. Subscribe under a new name.`,
       );
     }
-    const known = earlier.find((each) => each.resourceId === resourceId)?.subscription.inbox?.functionArn;
-    await putInForce(db, withHandler({ ...settings, resourceId }, known), earlier, signal);
+    const functionArn = earlier.find((each) => each.resourceId === resourceId)?.subscription.inbox?.functionArn;
+    // A change of ordering is left to the handler's resource, which follows the function.
+    const { strictOrder } = (inbox && inboxBefore && earlier[0]?.subscription) || settings.subscription;
+    await putInForce(db, withHandler({ ...settings, resourceId }, { functionArn, strictOrder }), earlier, signal);
   },
 
   async remove(db, { resourceId, settings, signal }) {
@@ -37,24 +39,27 @@ export const subscription: Lifecycle<RegistrationSettings> = {
   },
 };
 
-/** Records which function `rebuild` and `reconcile` invoke. */
+/**
+ * Records which function `rebuild` and `reconcile` invoke, and whether it is strict. Told where each aggregate starts
+ * before it had turned strict, the function would not remember, and would hold the next event for good.
+ */
 export const handler: Lifecycle<HandlerSettings> = {
   async apply(db, { stackId, settings }) {
     const registration = (await listRegistrations(db, settings.subscription)).find(
       ({ resourceId, deployed }) => deployed && resourceId === `${stackId}/${settings.registration}`,
     );
     if (!registration) return;
-    const updated = withHandler(registration, settings.functionArn);
+    const updated = withHandler(registration, settings);
     await subscribe(db, updated.subscription);
     await record(db, updated, 'in force');
   },
   remove: async () => {},
 };
 
-function withHandler(registration: Registration, functionArn: string | undefined): Registration {
+function withHandler(registration: Registration, { functionArn, strictOrder }: Partial<HandlerSettings>): Registration {
   const { subscription } = registration;
   const inbox = subscription.inbox && { ...subscription.inbox, functionArn };
-  return { ...registration, subscription: { ...subscription, inbox } };
+  return { ...registration, subscription: { ...subscription, inbox, strictOrder } };
 }
 
 /** Points the subscription at these stores, after filling them with what its earlier ones hold. */

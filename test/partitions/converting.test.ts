@@ -19,8 +19,8 @@ test.each(WAYS)('with %s, the command converts in place, and the other commands 
     ALTER TABLE outbox.events ADD CHECK (schema_version < 9)`);
   const shape = `SELECT ARRAY(SELECT unnest(reloptions) ORDER BY 1) AS options, relchecks,
       has_column_privilege('public', oid, 'position', 'SELECT') AS granted,
-      ARRAY(SELECT indexdef FROM pg_indexes WHERE tablename = 'events' ORDER BY 1) AS indexes
-    FROM pg_class WHERE oid = 'outbox.events'::regclass`;
+      ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY indexrelid) AS indexes
+    FROM pg_class c WHERE oid = 'outbox.events'::regclass`;
   const before = [await o.rows(file), await o.rows(shape)];
   expect(await json('partitions', 'enable')).toEqual({ partitioned: true, changed: true });
   expect(await json('partitions', 'enable')).toEqual({ partitioned: true, changed: false });

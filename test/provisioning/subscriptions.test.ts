@@ -149,3 +149,25 @@ test("a consumer's function is remembered through a change of filter", async () 
   );
   expect(rows).toEqual([{ arn: 'arn:handler', type: 'A' }]);
 });
+
+test('a subscription with an inbox changes its ordering only once its function has', async () => {
+  const name = uniqueName('turning');
+  const { id, settings } = await withStores(name, true);
+  const isStrict = async () =>
+    (await db.query('SELECT strict_order FROM outbox.subscriptions WHERE name = $1', [name])).rows[0].strict_order;
+  const register = (strictOrder) =>
+    stack.put(id, 'Subscription', { ...settings, subscription: { ...settings.subscription, strictOrder } });
+  await register(false);
+  await register(true);
+  expect(await isStrict()).toBe(false);
+  await stack.put(`${id}Handler`, 'Handler', {
+    subscription: name,
+    registration: id,
+    functionArn: 'f',
+    strictOrder: true,
+  });
+  expect(await isStrict()).toBe(true);
+  // A deploy that fails at the function, and is rolled back.
+  for (const strictOrder of [false, true]) await register(strictOrder);
+  expect(await isStrict()).toBe(true);
+});

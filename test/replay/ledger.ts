@@ -15,7 +15,7 @@ import { outboxFor } from '../support/relay.js';
 
 const HANDLER = fileURLToPath(new URL('handler.mjs', import.meta.url));
 const SNAPSHOT = `SELECT 'account' AS aggregate_type, id AS aggregate_id, 'Opening' AS event_type, balance AS payload
-  FROM accounts; -- as people leave it`;
+  FROM accounts; -- outbox rebuild reads this`;
 
 // The view adds amounts up, so an event that is applied twice or not at all shows in it.
 const VIEWS = {

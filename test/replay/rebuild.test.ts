@@ -145,7 +145,9 @@ test('a rebuild keeps its history, names a failing event, and switches to no cop
   const shop = await ledger();
   await shop.deposit(accounts(3));
   await shop.deliver();
-  expect((await shop.run('rebuild')).stderr).toMatch(/FROM accounts[\s\S]*your database privileges.*--yes/);
+  expect((await shop.run('rebuild')).stderr).toMatch(
+    /FROM accounts; -- outbox rebuild reads this\n[\s\S]*your database privileges.*--yes/,
+  );
 
   shop.hooks.beforeWrite = ({ aggregateId }) => expect(aggregateId).not.toBe('a1');
   expect((await shop.run('rebuild', '--yes')).stderr).toMatch(/Event "account:a1:1" failed/);

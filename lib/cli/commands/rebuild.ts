@@ -99,7 +99,7 @@ async function finish(session: Session, link: Link, rebuild: Rebuild, { wait, li
   // Otherwise an earlier attempt got as far as the consumer.
   if (primary !== live) {
     const old = await awaitOldCopy(link, wait, limit);
-    if (old.diverged > 0) for (const line of describeReconciliation(old)) session.output.note(line);
+    if (old.diverged > 0) for (const line of describeReconciliation(old)) session.output.quote(line);
     const lost = ` It lacks events of ${count(old.diverged, 'aggregate')}, above, whose effects will then never run.`;
     await session.confirm(`This retires ${primary} for good.${old.diverged > 0 ? lost : ''}`);
   }

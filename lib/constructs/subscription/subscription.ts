@@ -48,6 +48,7 @@ export class Subscription extends MeasuredSubscription {
     const { provisioner, relay } = host;
     this.deploymentName = provisioner.deployment.name;
     const { handler, ordering, eventTypes } = props;
+    const strictOrder = ordering === 'strict';
     const queues = givenDestination(props)
       ? undefined
       : new SubscriptionQueues(this, 'Queues', provisioner.deployment, props);
@@ -81,7 +82,7 @@ export class Subscription extends MeasuredSubscription {
         destination,
         aggregateTypes: props.aggregateTypes,
         eventTypes,
-        strictOrder: ordering === 'strict',
+        strictOrder,
         inbox: inbox?.settings,
         from: props.from,
       },
@@ -98,6 +99,7 @@ export class Subscription extends MeasuredSubscription {
         subscription: subscriptionName,
         registration: registration.ref,
         functionArn: defined.functionArn,
+        strictOrder,
       });
     }
     // An inbox that replaces an earlier one is filled at registration, before which nothing may be consumed.

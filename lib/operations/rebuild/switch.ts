@@ -38,7 +38,7 @@ export async function awaitOldCopy(link: Link, waitSeconds: number, limit: numbe
   const { destination } = subscription;
   if (old.diverged > 0 && destination.type === 'sqs' && (await queueDepth(destination.queueUrl)) > 0) {
     throw new OutboxError(
-      `${subscription.name} lacks events of ${old.diverged} of its aggregates. They may still be in its queue, and would lose their effects. Repeat this once they are applied or the queue is empty. To let it empty: outbox pause ${subscription.name}`,
+      `${subscription.name} lacks events of ${old.diverged} of its aggregates. They may still be in its queue, and would lose their effects. Repeat this once they are applied. Redrive or discard any that are dead letters. See: outbox dlq list ${subscription.name}`,
     );
   }
   return old;
