@@ -102,7 +102,10 @@ BEGIN
     END IF;
     rows_read := 0;
     aside_read := 0;
-    read_through := CASE WHEN reply_room <= 0 OR stopped THEN wanted.after END;
+    -- A lane whose lease is lost must not look empty, or streamed events would be sent past its rows.
+    read_through := CASE WHEN reply_room <= 0 OR stopped OR NOT EXISTS (
+      SELECT FROM outbox.leases WHERE (subscription_id, lane, token) = (wanted.subscription, wanted.lane, wanted.token))
+    THEN wanted.after END;
 
     FOR next IN
       SELECT d.*, e.event_id, e.aggregate_type, e.aggregate_id, e.aggregate_version, e.previous_version,
@@ -119,7 +122,6 @@ BEGIN
       ) d
       LEFT JOIN LATERAL (SELECT * FROM outbox.events WHERE position = d.position LIMIT 1) e ON true
       WHERE read_through IS NULL
-        AND EXISTS (SELECT FROM outbox.leases WHERE (subscription_id, lane, token) = (wanted.subscription, wanted.lane, wanted.token))
     LOOP
       IF next.stray OR rows_read >= wanted."maxRows" OR buffer_room <= 0 OR reply_room <= 0 THEN
         read_through := CASE WHEN next.aside = 0 THEN next.turn - 1 ELSE wanted.after END;

@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { disableCdc, guardSlot, wantCdc } from '../../lib/operations/cdc/mode.js';
 import { slotIsLost } from '../../lib/operations/cdc/signals.js';
 import { runRetention, setRetention } from '../../lib/operations/retention.js';
+import { Intake } from '../../lib/relay/cdc/intake.js';
 import { insert } from '../producer/shop.js';
 import { arrived, aws, untilArrived } from '../support/aws.js';
 import { openClient } from '../support/postgres.js';
@@ -297,6 +298,30 @@ test('a relay that froze loses the slot to another, and can then write nothing',
   await relay.stop();
   expect(versionsByAggregate(queue)).toEqual(inOrder(3, 2));
   expect(await o.pending()).toBe(0);
+});
+
+test('a read under a lease that has just been lost does not let streamed events pass unread rows', async () => {
+  const o = await cdcOutbox();
+  const queue = await o.subscribeQueue();
+  await insertEvent(o.db, 'a1');
+  await o.enable();
+  const [asked, allowed] = [withResolvers(), withResolvers()];
+  const db = o.openAsRelay();
+  async function query(sql: string, parameters) {
+    if (sql.includes('outbox.exchange')) await Promise.all([asked.resolve(), allowed.promise]);
+    return db.query(sql, parameters);
+  }
+  const add = vi.spyOn(Intake.prototype, 'add');
+  onTestFinished(() => add.mockRestore());
+  o.startRelay({ db: { ...db, query }, leaseSeconds: 60 });
+  await asked.promise;
+  await insertEvent(o.db, 'a1');
+  await eventually(() => add.mock.calls).toHaveLength(1);
+  // As the end of a backfill does.
+  await o.db.query('UPDATE outbox.leases SET owner = NULL, token = token + 1');
+  allowed.resolve();
+  await untilArrived(queue, 2);
+  expect(versionsByAggregate(queue)).toEqual(inOrder(1, 2));
 });
 
 test('a crash of the server loses nothing', async () => {

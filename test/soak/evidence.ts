@@ -17,6 +17,14 @@ export function gatherEvidence(world: World) {
     });
   }
 
+  // The verdict comes at the end. This puts the moment, and the relay, beside the faults in the log.
+  const reached = new Map<string, number>();
+  queueOf(world, 'plain').arrivals.watch(({ body, groupId, senderId }) => {
+    const [version, last] = [Number(/"aggregateversion":"(\d+)"/.exec(body)[1]), reached.get(groupId) ?? 0];
+    if (version > last + 1) world.log(`${senderId} sent version ${version} of ${groupId} next after ${last}`);
+    if (version > last) reached.set(groupId, version);
+  });
+
   async function read(query: string): Promise<Histories> {
     const histories = new Map();
     for (const { account, fact } of await world.sql(query)) append(histories, account, fact);
