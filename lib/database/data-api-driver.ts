@@ -39,7 +39,7 @@ export function dataApiDatabase(target: DataApiTarget, options: ConnectOptions):
     mayRepeat: (error: unknown) => boolean = () => false,
   ): Promise<Output> {
     try {
-      return await pRetry(() => send(), {
+      return await pRetry(send, {
         shouldRetry: ({ error, attemptNumber }) =>
           wasTurnedAway(error) || (attemptNumber <= QUICK_REPEATS && mayRepeat(error)),
         retries: Number.POSITIVE_INFINITY,

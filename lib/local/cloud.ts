@@ -14,7 +14,7 @@ import { alarmArn } from './cloudwatch/service.js';
 import { Iam } from './iam/iam.js';
 import { Network } from './iam/network.js';
 import { scratchFolder } from './janitor.js';
-import { Deliveries } from './lambda/deliveries.js';
+import { Batches } from './lambda/batches.js';
 import type { FunctionHost } from './lambda/function.js';
 import { Functions } from './lambda/service.js';
 import { Schedules } from './schedules.js';
@@ -36,7 +36,7 @@ export class Cloud implements FunctionHost {
   readonly responses = new Responses(this.certificate);
   readonly iam = new Iam();
   readonly functions = new Functions();
-  readonly deliveries = new Deliveries();
+  readonly batches = new Batches();
   /** By ARN. */
   readonly clusters = new Map<string, { readonly server: Cluster; securityGroups: string[] }>();
   /** How to rotate each secret that has a rotation, by ARN. */
@@ -86,7 +86,7 @@ export class Cloud implements FunctionHost {
   /** Moves the stand-ins, the functions and the databases forward together. */
   advanceTo(time: number): Promise<void> {
     // A batch that was under way would outlast its visibility timeout, and be delivered again.
-    return this.schedules.holdDuring(() => this.deliveries.holdDuring(() => this.moveClocks(time)));
+    return this.schedules.holdDuring(() => this.batches.holdDuring(() => this.moveClocks(time)));
   }
 
   async followReplicationGrants(): Promise<void> {

@@ -80,7 +80,7 @@ async function outliveOlderTransactions(
     onWaiting?.();
     if (signal.aborted) {
       throw new OutboxError(
-        'The subscription is removed, but an older transaction could still add to its work, so none was discarded. Repeat this once that has ended; To find it, run: outbox doctor',
+        'The subscription is removed, but an older transaction could still add to its work, so none was discarded. Repeat this once that has ended. To find it, run: outbox doctor',
       );
     }
     await sleep(100);

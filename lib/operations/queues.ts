@@ -37,10 +37,12 @@ export async function deadLetterQueueUrl(settings: SqsSettings): Promise<string 
 }
 
 /** About how many messages a queue holds, those in flight included. */
-export async function queueDepth(queueUrl: string): Promise<number> {
-  const { waiting, inFlight } = backlogOf(await queueAttributes(queueUrl));
+export function depthOf(attributes: QueueAttributes | undefined): number {
+  const { waiting, inFlight } = backlogOf(attributes);
   return waiting + inFlight;
 }
+
+export const queueDepth = async (queueUrl: string): Promise<number> => depthOf(await queueAttributes(queueUrl));
 
 /** Null for a destination that has no dead-letter queue. */
 export async function deadLetterDepth(destination: DestinationSettings): Promise<number | null> {

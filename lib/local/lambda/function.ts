@@ -6,7 +6,7 @@ import type { Properties } from '../cloudformation/template.js';
 import type { CloudWatch } from '../cloudwatch/cloudwatch.js';
 import type { Iam } from '../iam/iam.js';
 import type { Network } from '../iam/network.js';
-import type { Deliveries } from './deliveries.js';
+import type { Batches } from './batches.js';
 import { type FunctionVersion, runtimeEnvironment } from './environment.js';
 import { nextTrace } from './lineage.js';
 import { type Outcome, Sandbox } from './sandbox.js';
@@ -20,7 +20,7 @@ export interface FunctionHost {
   readonly iam: Iam;
   readonly network: Network;
   readonly cloudWatch: CloudWatch;
-  readonly deliveries: Deliveries;
+  readonly batches: Batches;
   readonly certificateFile: string;
   readonly responses: { readonly port: number };
   readonly clockOffsetMs: number;

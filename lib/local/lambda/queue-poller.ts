@@ -36,7 +36,7 @@ export function pollQueue(queue: Queue, consumer: LambdaFunction, mapping: Prope
   }
 
   let stopped = !Enabled;
-  const held = () => stopped || consumer.paused || host.deliveries.held || refusal() !== undefined;
+  const held = () => stopped || consumer.paused || host.batches.held || refusal() !== undefined;
 
   async function deliver(messages: ReceivedMessage[]): Promise<void> {
     let bytes = 0;
@@ -57,7 +57,7 @@ export function pollQueue(queue: Queue, consumer: LambdaFunction, mapping: Prope
     while (!stopped) {
       const messages = await queue.receive({ max: BatchSize, waitSeconds: 20, abandoned: held });
       // After a throttle, a dropped loop or a lapsed receipt, the messages come back by themselves.
-      if (messages.length > 0) await host.deliveries.track(deliver(messages).catch(() => {}));
+      if (messages.length > 0) await host.batches.track(deliver(messages).catch(() => {}));
       else await sleep(RECHECK_MS, undefined, { ref: false });
     }
   }

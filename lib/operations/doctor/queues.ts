@@ -1,7 +1,6 @@
 import type { SqsSettings } from '../../destinations/sqs.js';
-import { backlogOf } from '../../destinations/sqs-queue.js';
 import { describeError } from '../../errors.js';
-import { deadLetterQueueUrl, isMissingQueue, queueAttributes } from '../queues.js';
+import { deadLetterQueueUrl, depthOf, isMissingQueue, queueAttributes } from '../queues.js';
 import { listSubscriptions } from '../subscriptions.js';
 import type { Check, Finding } from './finding.js';
 
@@ -34,11 +33,11 @@ async function checkQueue(name: string, settings: SqsSettings): Promise<Finding[
   const queue = await queueAttributes(settings.queueUrl);
   const deadLetterUrl = await deadLetterQueueUrl(settings);
   const deadLetters = deadLetterUrl ? await queueAttributes(deadLetterUrl) : undefined;
-  const { waiting, inFlight } = backlogOf(deadLetters);
+  const deadLettered = depthOf(deadLetters);
   return [
-    waiting + inFlight > 0 && {
+    deadLettered > 0 && {
       level: 'problem' as const,
-      message: `about ${waiting + inFlight} dead-lettered.`,
+      message: `about ${deadLettered} dead-lettered.`,
       mend: `outbox dlq list ${name}`,
     },
     Number(queue.MaximumMessageSize) < MESSAGE_BYTES &&

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backlogOf } from '../../destinations/sqs-queue.js';
 import type { Link } from '../consumer-link.js';
 import { queueAttributes } from '../queues.js';
 import { Comparison } from './compare.js';
@@ -54,9 +55,7 @@ export const waitForConsumer =
     let backlogged = true;
     for (let pauseMs = PAUSE_MS; ; pauseMs *= 2) {
       const last = performance.now() >= end;
-      backlogged &&=
-        destination.type === 'sqs' &&
-        Number((await queueAttributes(destination.queueUrl)).ApproximateNumberOfMessages) > 0;
+      backlogged &&= destination.type === 'sqs' && backlogOf(await queueAttributes(destination.queueUrl)).waiting > 0;
       if ((await comparison.pass()) === 0 || last) return backlogged ? 'all' : 'pending';
       await sleep(Math.max(0, Math.min(pauseMs, end - performance.now())));
     }

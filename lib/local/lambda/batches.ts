@@ -1,5 +1,5 @@
 /** The batches that queues have handed to functions, and that have yet to be answered. */
-export class Deliveries {
+export class Batches {
   private holds = 0;
   private readonly underWay = new Set<Promise<void>>();
 
@@ -7,9 +7,9 @@ export class Deliveries {
     return this.holds > 0;
   }
 
-  track(delivery: Promise<void>): Promise<void> {
-    this.underWay.add(delivery);
-    return delivery.finally(() => this.underWay.delete(delivery));
+  track(batch: Promise<void>): Promise<void> {
+    this.underWay.add(batch);
+    return batch.finally(() => this.underWay.delete(batch));
   }
 
   /** Runs `work` while no function has a batch. */
